@@ -16,7 +16,6 @@ from cudafit.api.diff import diff
 from cudafit.api.undo import undo
 from cudafit.apply.edits import carry_out
 from cudafit.apply.project_fix import mending
-from cudafit.formats.snapshot import encode
 from cudafit.host.host import Host
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Gpu, Machine
@@ -27,6 +26,7 @@ from cudafit.readers.project.folder import Reading
 from cudafit.readers.project.tree import Tree
 from cudafit.readers.requirements import read_requirements
 from cudafit.readers.snapshot import read_snapshot
+from cudafit.schema.snapshot_file import encode
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -139,7 +139,7 @@ def test_a_listing_that_cannot_be_read_is_named_and_never_fits(tmp_path, name, d
 
 def test_a_snapshot_reads_the_same_however_it_was_saved(tmp_path, env):
     env.torch()
-    text = encode(snapshots.snapshot(str(env.python))) + "\n"
+    text = encode(snapshots.snapshot(str(env.python)), True) + "\n"
     path = write(tmp_path / "node é.json", text)
     clean = read_snapshot(Host.here(), str(path))
     assert clean.packages[0].name == "torch"
@@ -160,7 +160,7 @@ def test_a_named_file_may_be_a_pipe_and_one_without_a_writer_does_not_hang(tmp_p
 
 def test_diff_reads_a_piped_snapshot_and_a_piped_log(env):
     ends = []
-    for text in (encode(snapshots.snapshot(str(env.python))), "RTX 3090, torch 1.4.0"):
+    for text in (encode(snapshots.snapshot(str(env.python)), True), "RTX 3090, torch 1.4.0"):
         read, end = os.pipe()
         os.write(end, text.encode())
         os.close(end)

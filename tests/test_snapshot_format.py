@@ -5,6 +5,7 @@ import json
 import runpy
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,7 +13,6 @@ from hypothesis import strategies as st
 from cudafit.api.check import check
 from cudafit.api.diff import diff
 from cudafit.api.fleet import fleet
-from cudafit.formats import snapshot as stored
 from cudafit.model.errors import InputError
 from cudafit.model.machine import Described
 from cudafit.render.check import check_view
@@ -20,10 +20,17 @@ from cudafit.render.diff import diff_view
 from cudafit.render.fleet import fleet_view
 from cudafit.render.page import Terminal
 from cudafit.render.text import as_text
+from cudafit.schema import snapshot as types
+from cudafit.schema import snapshot_file as stored
 
 TOOL = runpy.run_path(str(Path(__file__).parents[1] / "tools/snapshot_schema.py"))
 FIRST = Path(__file__).parent / "data/snapshot-1.json"
 TEXT = FIRST.read_text()
+MODEL = {
+    kind.__name__: kind
+    for kind in msgspec.Struct.__subclasses__()
+    if kind.__module__.startswith("cudafit.model.")
+}
 
 
 def judged(path):
@@ -44,8 +51,23 @@ def test_no_stored_field_was_renamed_retyped_or_given_another_default():
     assert not broken, "keep the stored name with msgspec.field(name=...), or start version 2"
 
 
+def leaves(node, path=()):
+    if not (node and isinstance(node, dict | list)):
+        yield path, json.dumps(node)
+        return
+    for key, each in node.items() if isinstance(node, dict) else enumerate(node):
+        yield from leaves(each, (*path, key))
+
+
+@pytest.mark.parametrize("name", [n for n in dir(types) if n[0].isupper() and n in MODEL])
+def test_every_stored_attribute_has_its_counterpart_in_the_model(name):
+    """The conversion goes by attribute name, and would drop a field that only one side renamed."""
+    assert set(getattr(types, name).__struct_fields__) <= set(MODEL[name].__struct_fields__)
+
+
 def test_the_first_file_loses_nothing_and_gives_its_finding():
-    assert stored.document(stored.decode(TEXT.encode())) == json.loads(TEXT)
+    again = stored.document(stored.decode(TEXT.encode()), redacted=True)
+    assert set(leaves(json.loads(TEXT))) <= set(leaves(again))
     finding = judged(FIRST).findings[0]
     assert (finding.code, finding.subject) == ("gpu-too-new", "tensorflow-gpu")
 

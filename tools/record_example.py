@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Record the stack that `cudafit check --example` judges. Run it after a change to the model:
+"""Record the snapshot that `cudafit check --example` judges:
 
 python benchmarks/lab/lab.py run tf115-rtx3080 -- "$(which python)" tools/record_example.py
 """
@@ -7,13 +7,12 @@ python benchmarks/lab/lab.py run tf115-rtx3080 -- "$(which python)" tools/record
 import os
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from cudafit.catalog.packages import is_watched
 from cudafit.host.host import Host
-from cudafit.model.version import encode_hook
 from cudafit.readers.live import read_stack
+from cudafit.schema.snapshot_file import encode
 
 TARGET = Path(__file__).parents[1] / "src/cudafit/example.json"
 
@@ -29,13 +28,8 @@ def main():
         for package in stack.packages
         if is_watched(package.name) or package.name == "pip"
     )
-    data = msgspec.json.encode(
-        replace(
-            stack, machine=machine, python=replace(stack.python, conda="conda"), packages=packages
-        ),
-        enc_hook=encode_hook,
-    )
-    text = msgspec.json.format(data, indent=1).decode()
+    python = replace(stack.python, conda="conda")
+    text = encode(replace(stack, machine=machine, python=python, packages=packages), redacted=True)
     text = text.replace(prefix, "/opt/conda/envs/tf115")
     text = text.replace(os.path.dirname(machine.driver.library.path), "/usr/lib/nvidia")
     TARGET.write_text(text + "\n")

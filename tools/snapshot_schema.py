@@ -8,7 +8,7 @@ that list, so a field that was renamed, retyped or given another default goes on
 import json
 from pathlib import Path
 
-from cudafit.formats.snapshot import json_schema
+from cudafit.schema.snapshot_file import json_schema
 
 SCHEMA = Path(__file__).parents[1] / "docs/snapshot.schema.json"
 PROMISED = Path(__file__).parents[1] / "tests/data/snapshot-1.fields"

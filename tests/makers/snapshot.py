@@ -1,18 +1,8 @@
-"""Snapshot files of Stacks written out by hand."""
+"""Snapshot files of environments written out by hand."""
 
-from cudafit.formats.snapshot import encode
-from cudafit.model.snapshot import Snapshot
+from cudafit.schema.snapshot_file import encode
 
 
 def store(path, stack):
-    snapshot = Snapshot(
-        cudafit="0",
-        redacted=True,
-        machine=stack.machine,
-        python=stack.python,
-        assumed=stack.assumed,
-        gaps=stack.gaps,
-        packages=stack.packages,
-    )
-    path.write_text(encode(snapshot))
+    path.write_text(encode(stack, redacted=True))
     return str(path)

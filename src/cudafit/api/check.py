@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import msgspec
-
 from cudafit.api.advice import advised
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
@@ -13,7 +11,6 @@ from cudafit.model.machine import AS_IT_IS, Described
 from cudafit.model.progress import Progress
 from cudafit.model.report import Report
 from cudafit.model.stack import Stack
-from cudafit.model.version import decode_hook
 from cudafit.readers.target import read_start
 
 _EXAMPLE = Path(__file__).parent.parent / "example.json"
@@ -35,7 +32,9 @@ def check(
     if example and described.snapshot is not None:
         raise InputError("--example judges a recording of its own, so it takes no --snapshot")
     if example:
-        stack = msgspec.json.decode(_EXAMPLE.read_bytes(), type=Stack, dec_hook=decode_hook)
+        from cudafit.schema.snapshot_file import decode
+
+        stack = decode(_EXAMPLE.read_bytes())
     else:
         stack = read_start(host or Host.here(), described, python, progress)
     return advised(judge(lay_over(stack, described)))

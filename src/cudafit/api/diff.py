@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from cudafit.api.advice import advised
 from cudafit.api.check import check
-from cudafit.formats.snapshot import is_snapshot
 from cudafit.formats.source import FormatError
 from cudafit.host.host import Host
 from cudafit.model.difference import Comparison, Side
@@ -16,6 +15,7 @@ from cudafit.readers.interpreter import choose_python
 from cudafit.readers.snapshot import snapshot_bytes, snapshot_of
 from cudafit.render.summary import shown_packages
 from cudafit.rules.judge import judge
+from cudafit.schema.snapshot_file import is_snapshot
 from cudafit.solver.compare import compare
 
 
@@ -49,7 +49,7 @@ def _side(host: Host, source: str, progress: Progress | None) -> Side:
         if is_pipe and error.__cause__ is None:
             raise InputError(f"{source} {error}; if it is a log, save it to a file") from error
     if is_snapshot(data):
-        return Side(source, "snapshot", advised(judge(snapshot_of(source, data).stack)))
+        return Side(source, "snapshot", advised(judge(snapshot_of(source, data))))
     from cudafit.api.explain import explain
 
     log = data if is_pipe and data else source

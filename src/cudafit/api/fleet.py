@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from cudafit.api.advice import advised
 from cudafit.catalog.packages import project_of
 from cudafit.export.commands import spelt_out
-from cudafit.formats import snapshot as stored
 from cudafit.formats.source import FormatError
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
@@ -26,6 +25,7 @@ from cudafit.readers.slurm import ask_nodes, list_nodes
 from cudafit.readers.snapshot import node_files, snapshot_bytes
 from cudafit.render.summary import shown_packages
 from cudafit.rules.judge import judge
+from cudafit.schema import snapshot_file
 from cudafit.solver.architectures import architecture_lists
 from cudafit.solver.fleet import Planner
 from cudafit.solver.request import Target, parse_request
@@ -100,14 +100,14 @@ class _Sorter:
         self._groups: dict[Hashable, tuple[list[str], Report]] = {}
 
     def add(self, node: str, data: bytes) -> None:
-        snapshot, packages = stored.decode_apart(data)
+        snapshot, packages = snapshot_file.decode_apart(data)
         # Memory is in use wherever a job runs, which says nothing about the node.
         gpus = snapshot.machine.gpus
         machine = replace(snapshot.machine, gpus=gpus and tuple(map(_idle, gpus)))
-        key = replace(snapshot, machine=_nameless(machine)), stored.digest(packages)
+        key = replace(snapshot, machine=_nameless(machine)), snapshot_file.digest(packages)
         if key not in self._group_of:
-            decoded = stored.decode_packages(packages)
-            report = judge(replace(snapshot.stack, machine=machine, packages=decoded))
+            decoded = snapshot_file.decode_packages(packages)
+            report = judge(replace(snapshot, machine=machine, packages=decoded))
             self._group_of[key] = self._groups.setdefault(_likeness(report), ([], report))[0]
         self._group_of[key].append(node)
 

@@ -27,7 +27,7 @@ def snapshot(path: str | None, force: bool, python: str | None, output: Output) 
     """
     from cudafit.api import snapshot as api
     from cudafit.apply.write import refuse_if_there, write_file
-    from cudafit.formats.snapshot import encode
+    from cudafit.schema.snapshot_file import encode
 
     path = None if path == "-" else path
     if path and not force:
@@ -35,12 +35,12 @@ def snapshot(path: str | None, force: bool, python: str | None, output: Output) 
     with progress_bar() as progress:
         taken = api.snapshot(python, redact=output.redact, progress=progress)
     if path:
-        write_file(path, encode(taken) + "\n", force)
+        write_file(path, encode(taken, output.redact) + "\n", force)
     if output.format == "json" or (output.format == "text" and not path):
-        show(encode(taken))
+        show(encode(taken, output.redact))
         return 0
     from cudafit.render.snapshot import snapshot_view
 
     report = None if output.format == "text" else api.judged(taken)
-    emit(snapshot_view(taken, report, path), output)
+    emit(snapshot_view(taken, output.redact, report, path), output)
     return 0

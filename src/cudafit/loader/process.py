@@ -49,6 +49,7 @@ class Process:
         for name in search.preloads():
             if preloaded := self._find(name, None, request, first, self.program):
                 preloaded.via, preloaded.entry = "LD_PRELOAD", name
+                preloaded.precedence = "before-variables"
         self._follow(first, request, optional=False)
         self._global = _closure(first)
         self.lookups = []
@@ -102,13 +103,13 @@ class Process:
         """The places that hold a file which the loader would take."""
         host = self.files.host
         arch = self.program.binary.arch if self.program and self.program.binary else host.arch
-        for path, via, entry in places:
-            if host.is_file(path):
-                path = host.join(host.real(host.parent(path)), host.name(path))
+        for place in places:
+            if host.is_file(place.path):
+                path = host.join(host.real(host.parent(place.path)), host.name(place.path))
                 binary = self.files.binary(path)
                 # A library for another processor is passed over; a damaged one ends the search.
                 if binary is None or binary.arch == arch or self.search.is_leaf(path):
-                    yield Place(path, via, entry)
+                    yield place._replace(path=path)
 
     def _find(
         self,
@@ -126,8 +127,9 @@ class Process:
             return None
         real = key(host.real(place.path))
         if real not in self._by_file:
+            binary = self.files.binary(place.path)
             self._by_file[real] = Loaded(
-                place.path, self.files.binary(place.path), place.via, parent, place.entry
+                place.path, binary, place.via, parent, place.entry, place.precedence
             )
             new.append(self._by_file[real])
         found = self._by_file[real]

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from cudafit.loader.files import Files
 from cudafit.model.binary import Binary
-from cudafit.model.package import DOUBTFUL_PATH
+from cudafit.model.package import Precedence
 
 
 @dataclass(eq=False)
@@ -21,6 +21,7 @@ class Loaded:
     via: str
     parent: Loaded | None = None
     entry: str | None = None
+    precedence: Precedence = "usual"
     needs: dict[str, Loaded] = field(default_factory=dict)
 
 
@@ -29,6 +30,7 @@ class Place(NamedTuple):
     via: str
     entry: str | None = None
     """The entry of a variable that leads there, as the user wrote it."""
+    precedence: Precedence = "usual"
 
 
 class Request(NamedTuple):
@@ -93,7 +95,8 @@ class GlibcSearch:
         if binary is None or binary.runpath is None:
             for owner in dict.fromkeys([*_lineage(asker), *_lineage(program)]):
                 if owner.binary:
-                    yield from within(owner.binary.rpath, owner, f"RPATH of {self._name(owner)}")
+                    for place in within(owner.binary.rpath, owner, f"RPATH of {self._name(owner)}"):
+                        yield place._replace(precedence="before-variables")
         if listed := self._host.variables.get("LD_LIBRARY_PATH"):
             yield from within(tuple(re.split("[:;]", listed)), program, "LD_LIBRARY_PATH")
         if asker and binary:
@@ -156,10 +159,14 @@ class WindowsSearch:
         folders.append((self._system, "System32"))
         if not restricted:
             folders += [(self._windows, "the Windows folder"), (host.cwd, "the working folder")]
-        via = DOUBTFUL_PATH if restricted else "PATH"
-        folders += [(folder, via) for folder in host.folders("PATH")]
         for folder, via in folders:
-            yield Place(host.join(folder, name), via, folder if via == "PATH" else None)
+            yield Place(host.join(folder, name), via, precedence="before-variables")
+        for folder in host.folders("PATH"):
+            path = host.join(folder, name)
+            if restricted:
+                yield Place(path, "PATH, which Python 3.8+ may not search", precedence="doubtful")
+            else:
+                yield Place(path, "PATH", folder)
 
 
 def _lineage(loaded: Loaded | None) -> Iterator[Loaded]:

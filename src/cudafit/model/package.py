@@ -12,8 +12,9 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Tool
 from cudafit.model.version import Version
 
-DOUBTFUL_PATH = "PATH, which Python 3.8+ may not search"
-"""The `via` of a DLL that only some builds of Python would find."""
+Precedence = Literal["before-variables", "usual", "doubtful"]
+"""Where a step of the loader's search stands. No entry on LD_LIBRARY_PATH or PATH can override
+`before-variables`. Only some builds of Python take a `doubtful` step."""
 
 
 def normalised(name: str) -> str:
@@ -43,6 +44,7 @@ class Library(Struct, frozen=True, omit_defaults=True):
     """Other packages that had a file of their own at this path."""
     entry: str | None = None
     """The entry of the variable `via` that leads to it, as the user wrote it."""
+    precedence: Precedence = "usual"
 
 
 class Link(Struct, frozen=True, omit_defaults=True):

@@ -31,8 +31,10 @@ class Python(Struct, frozen=True, omit_defaults=True):
     """The one of conda, mamba and micromamba that is on PATH."""
     free_threaded: bool = False
     has_headers: bool | None = None
-    rivals: tuple[Evidence, ...] = ()
+    foreign_commands: tuple[Evidence, ...] = ()
     """Signs that the `python` or `pip` that the user types belongs to another environment."""
+    python_is_foreign: bool = False
+    """`python` itself is one of those commands."""
 
 
 class Stack(Struct, frozen=True, omit_defaults=True):

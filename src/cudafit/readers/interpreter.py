@@ -97,6 +97,7 @@ def read_interpreter(host: Host, executable: str | None, chosen_by_user: bool) -
     elif prefix != base:
         kind = "venv"
     headers = f"include/python{version and version.cut(2)}*/Python.h"
+    foreign = {} if chosen_by_user else _foreign_commands(host, prefix, kind)
     python = Python(
         version,
         fact("executable") or executable,
@@ -105,7 +106,8 @@ def read_interpreter(host: Host, executable: str | None, chosen_by_user: bool) -
         conda=find_conda(host),
         free_threaded="free-threading" in fact("build"),
         has_headers=bool(host.glob(base, "include/Python.h" if host.windows else headers)),
-        rivals=() if chosen_by_user else _rivals(host, prefix, kind),
+        foreign_commands=tuple(foreign.values()),
+        python_is_foreign="python" in foreign,
     )
     listed = [] if embedded else [host.absolute(folder) for folder in host.folders("PYTHONPATH")]
     sites = dict.fromkeys(filter(host.is_folder, listed + facts.get("site", [])))
@@ -144,17 +146,17 @@ def _is_our_tool_folder(host: Host, folder: str) -> bool:
     return any(host.is_file(host.join(host.real(folder), mark)) for mark in marks)
 
 
-def _rivals(host: Host, prefix: str, kind: str) -> tuple[Evidence, ...]:
+def _foreign_commands(host: Host, prefix: str, kind: str) -> dict[str, Evidence]:
     if kind not in ("venv", "conda"):
-        return ()
+        return {}
     typed = {name: _typed(host, name) for name in ("python", "pip")}
-    return tuple(
-        Evidence(f"Typing `{name}` runs {path}, which is not in this environment.", path)
+    return {
+        name: Evidence(f"Typing `{name}` runs {path}, which is not in this environment.", path)
         for name, path in typed.items()
         # A version manager's shim may well lead here.
         if path and host.name(host.parent(path)) != "shims"
         if not host.inside(host.real(host.parent(path)), host.real(prefix))
-    )
+    }
 
 
 def _from_layout(host: Host, executable: str) -> dict[str, list[str]]:

@@ -6,8 +6,11 @@ import re
 import struct
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from cudafit.catalog.libraries import library_stem, number_in_name
 from cudafit.loader.files import Files
+from cudafit.loader.search import Loaded, Place
 from cudafit.model.package import Library
 from cudafit.model.version import Version
 from cudafit.readers.distributions import Distribution, last_writer_first
@@ -66,10 +69,8 @@ class Libraries:
         """The files of this name that the environment's packages have."""
         return [path for path in self._by_name.get(self._key(name), ()) if self._host.is_file(path)]
 
-    def library(
-        self, path: str, via: str = "", entry: str | None = None, *, with_code: bool = False
-    ) -> Library:
-        host = self._host
+    def library(self, place: Place | Loaded, *, with_code: bool = False) -> Library:
+        host, path = self._host, place.path
         own = (p for p in self.installed(host.name(path)) if host.real(p) == host.real(path))
         listed = next(own, None)
         owners = (
@@ -84,9 +85,9 @@ class Libraries:
         if version is None and owners and owners[0].name.startswith(("nvidia-", "tensorrt")):
             version = Version.find(owners[0].version)
         owner, *replaced = [str(package) for package in owners] or [""]
-        return Library(
-            path, via, version, owner or None, binary.code if binary else (), tuple(replaced), entry
-        )
+        code = binary.code if binary else ()
+        found = Library(path, place.via, version, owner or None, code, tuple(replaced), place.entry)
+        return replace(found, precedence=place.precedence)
 
     def version(self, path: str) -> Version | None:
         host, name = self._host, self._host.name(path)
@@ -133,7 +134,9 @@ class Libraries:
         for path in sorted(paths, key=rank):
             if "stubs" not in path:
                 distinct.setdefault(host.real(path), path)
-        return tuple(self.library(path) for path in list(distinct.values())[:_MOST_NEARBY])
+        return tuple(
+            self.library(Place(path, "")) for path in list(distinct.values())[:_MOST_NEARBY]
+        )
 
     def _key(self, name: str) -> str:
         return name.lower() if self._host.windows else name

@@ -71,11 +71,9 @@ def _link(process: Process, lookup: Lookup, libraries: Libraries) -> Link:
         searched = tuple(dict.fromkeys(host.absolute(host.parent(place.path)) for place in places))
         nearby = libraries.nearby(name, searched)
         return Link(name, asker, lookup.optional, "missing", searched=searched, nearby=nearby)
-    winner = libraries.library(
-        lookup.found.path, lookup.found.via, lookup.found.entry, with_code=True
-    )
+    winner = libraries.library(lookup.found, with_code=True)
     losers = tuple(
-        libraries.library(*place) for place in _losers(process, lookup.found, places, libraries)
+        libraries.library(place) for place in _losers(process, lookup.found, places, libraries)
     )
     return Link(name, asker, lookup.optional, "found", winner, losers)
 
@@ -101,7 +99,7 @@ def _unbound(process: Process, miss: Miss, libraries: Libraries) -> Unbound | No
             continue
         losers = _losers(process, asker.needs[name], process.places(name, asker), libraries)
         if place := next((p for p in losers if cures(process.files, p.path, miss)), None):
-            library, cure = name, libraries.library(*place)
+            library, cure = name, libraries.library(place)
             break
     # Under lazy binding, a symbol that names no library may never be called.
     if library is None and miss.opening.lazy:
@@ -113,7 +111,7 @@ def _unbound(process: Process, miss: Miss, libraries: Libraries) -> Unbound | No
         names[:_NAMES_KEPT],
         len(names),
         library,
-        libraries.library(winner.path, winner.via, winner.entry) if winner else None,
+        libraries.library(winner) if winner else None,
         cure,
         miss.opening.optional,
     )

@@ -4,35 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cudafit.formats import snapshot as stored
 from cudafit.formats.source import FormatError, reason
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
-from cudafit.model.snapshot import Snapshot
+from cudafit.model.stack import Stack
+from cudafit.schema import snapshot_file
 
 
 def snapshot_bytes(host: Host, path: str) -> bytes:
     """Raises FormatError, worded to follow the file's name."""
     try:
-        data = host.given(path, stored.MOST_BYTES)
+        data = host.given(path, snapshot_file.MOST_BYTES)
     except OSError as error:
         raise FormatError(f"cannot be read: {reason(error)}") from error
     if data is None:
-        limit = stored.MOST_BYTES >> 20
+        limit = snapshot_file.MOST_BYTES >> 20
         raise FormatError(f"is larger than the limit of {limit} MB for a snapshot")
     return data
 
 
-def read_snapshot(host: Host, path: str) -> Snapshot:
+def read_snapshot(host: Host, path: str) -> Stack:
     try:
         return snapshot_of(path, snapshot_bytes(host, path))
     except FormatError as error:
         raise InputError(f"{path} {error}") from error
 
 
-def snapshot_of(path: str, data: bytes) -> Snapshot:
+def snapshot_of(path: str, data: bytes) -> Stack:
     try:
-        return stored.decode(data)
+        return snapshot_file.decode(data)
     except FormatError as error:
         raise InputError(f"{path} {error}") from error
 

@@ -32,7 +32,7 @@ def _stored(host: Host, path: str, python: str | None, packages: bool) -> Stack:
 
     if python is not None:
         raise InputError("a snapshot has its own environment, so --snapshot takes no --python")
-    stack = read_snapshot(host, path).stack
+    stack = read_snapshot(host, path)
     if packages:
         return stack
     gaps = tuple(gap for gap in stack.gaps if gap.layer not in ("package", "libraries"))

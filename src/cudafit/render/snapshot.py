@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from cudafit.export.shell import line, usual_shell
-from cudafit.formats.snapshot import document
 from cudafit.model.report import Report
-from cudafit.model.snapshot import Snapshot
+from cudafit.model.stack import Stack
 from cudafit.render.view import Section, View
+from cudafit.schema.snapshot_file import document
 
 
-def snapshot_view(taken: Snapshot, report: Report | None, written: str | None) -> View:
+def snapshot_view(taken: Stack, redacted: bool, report: Report | None, written: str | None) -> View:
     """The file is too long to post, so a report to post has its findings, to go with it."""
     shell = usual_shell(taken.machine.os)
     privacy = (
         "User and host names, home folders, GPU UUIDs and credentials in URLs are replaced."
-        if taken.redacted
+        if redacted
         else "Nothing is redacted."
     )
     if written:
@@ -24,4 +24,6 @@ def snapshot_view(taken: Snapshot, report: Report | None, written: str | None) -
     else:
         opening = None
         section = Section("For a file to attach", lines=("cudafit snapshot -o snapshot.json",))
-    return View("cudafit snapshot", lambda: document(taken), report, (section,), opening=opening)
+    return View(
+        "cudafit snapshot", lambda: document(taken, redacted), report, (section,), opening=opening
+    )

@@ -9,7 +9,6 @@ from cudafit.catalog.supply import toolkits_for
 from cudafit.model.change import CallFirst
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.package import (
-    DOUBTFUL_PATH,
     Build,
     Library,
     Link,
@@ -180,7 +179,9 @@ def cudnn_wanted(build: Build) -> str:
 
 def _only_on_path(package: Package, build: Build) -> Results:
     copies = [
-        k.found for k in build.links if k.found and k.found.via == DOUBTFUL_PATH and not k.optional
+        k.found
+        for k in build.links
+        if k.found and k.found.precedence == "doubtful" and not k.optional
     ]
     if copies:
         folders = listed(dict.fromkeys(folder_name(copy.path) for copy in copies))

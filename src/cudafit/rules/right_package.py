@@ -50,13 +50,13 @@ def check(stack: Stack) -> Results:
             yield from _cpu_only(stack, package, build)
         if build.uses_gpu or build.framework:
             yield from _twice(stack, package)
-    if rivals := [r for r in stack.python.rivals if not builds or "`python`" in r.text]:
+    if stack.python.foreign_commands and (not builds or stack.python.python_is_foreign):
         yield Finding(
             code="wrong-environment",
             severity="warning",
             confidence="possible",
             summary="a command on PATH belongs to another Python than the active environment",
-            evidence=tuple(rivals),
+            evidence=stack.python.foreign_commands,
             effect="So packages may be installed in one Python, and looked for in another.",
             fixes=(Fix("activate the environment again, and install with `python -m pip`"),),
             layer="python",

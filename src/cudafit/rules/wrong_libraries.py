@@ -88,7 +88,7 @@ def _prefer(stack: Stack, build: Build, winner: Library, better: Library | None)
     beside = (copy for copy in copies if folder_name(copy.path) == folder_name(winner.path))
     let_in = next((copy for copy in beside if copy.entry is not None), None)
     fixes = [take_off(let_in)] if let_in else []
-    if better and (let_in or not winner.via.startswith("RPATH")):
+    if better and (let_in or winner.precedence != "before-variables"):
         fixes.append(put_first(stack, [better]))
     return fixes or [
         Fix(f"upgrade or uninstall {winner.owner}") if winner.owner else take_off(winner)

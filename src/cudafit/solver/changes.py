@@ -55,7 +55,7 @@ def _relinked(
 
 
 def _outranks_variables(copy: Library) -> bool:
-    return copy.via.startswith(("RPATH", "LD_PRELOAD", "the folder of", "System32"))
+    return copy.precedence == "before-variables"
 
 
 def _preferring(build: Build, preferred: Callable[[Library], bool]) -> Build:

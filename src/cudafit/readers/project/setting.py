@@ -73,7 +73,7 @@ def _relevant(stack: Stack, project: Project) -> Stack:
     gone = {package.name for package in stack.packages} - {package.name for package in packages}
     return replace(
         stack,
-        python=stack.python if project.frameworks else replace(stack.python, rivals=()),
+        python=stack.python if project.frameworks else replace(stack.python, foreign_commands=()),
         packages=packages if project.frameworks else (),
         gaps=tuple(gap for gap in stack.gaps if gap.subject not in gone),
         assumed=stack.assumed if project.frameworks else (),

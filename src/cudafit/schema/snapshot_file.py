@@ -6,18 +6,23 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from cudafit import __version__
 from cudafit.formats.source import FormatError
 from cudafit.model.code import Code
 from cudafit.model.package import Package
-from cudafit.model.snapshot import Snapshot
+from cudafit.model.stack import Stack
 from cudafit.model.text import decoded, wide_encoding
 from cudafit.model.version import Version, decode_hook, encode_hook
+from cudafit.schema import snapshot as stored
+
+T = TypeVar("T")
 
 MOST_BYTES = 50 << 20
 
@@ -43,20 +48,27 @@ class _Parts(Struct):
 
 
 _PARTS = msgspec.json.Decoder(_Parts)
-_WHOLE = msgspec.json.Decoder(Snapshot, dec_hook=decode_hook)
-_PACKAGES = msgspec.json.Decoder(tuple[Package, ...], dec_hook=decode_hook)
+_WHOLE = msgspec.json.Decoder(stored.Snapshot, dec_hook=decode_hook)
+_PACKAGES = msgspec.json.Decoder(tuple[stored.Package, ...], dec_hook=decode_hook)
 
 
-def document(snapshot: Snapshot) -> dict[str, object]:
+def _convert(value: object, kind: type[T]) -> T:
+    """Between the model and the stored types, whose attributes have the same names."""
+    return msgspec.convert(value, kind, from_attributes=True, dec_hook=lambda _, version: version)
+
+
+def document(stack: Stack, redacted: bool) -> dict[str, object]:
+    header = {"cudafit": __version__, "redacted": redacted}
+    snapshot = _convert(SimpleNamespace(**header, **msgspec.structs.asdict(stack)), stored.Snapshot)
     text = json.dumps(msgspec.to_builtins(snapshot, enc_hook=encode_hook), ensure_ascii=False)
     # JSON cannot carry a file name that is not Unicode.
     fields: dict[str, object] = json.loads(text.encode("utf-8", "replace"))
     return fields
 
 
-def encode(snapshot: Snapshot) -> str:
+def encode(stack: Stack, redacted: bool) -> str:
     """In ASCII, so that no shell's redirection can spoil it."""
-    return json.dumps(document(snapshot), indent=1)
+    return json.dumps(document(stack, redacted), indent=1)
 
 
 def is_snapshot(data: bytes) -> bool:
@@ -64,12 +76,12 @@ def is_snapshot(data: bytes) -> bool:
     return _KIND in _utf8(data)
 
 
-def decode(data: bytes) -> Snapshot:
-    snapshot, packages = decode_apart(data)
-    return replace(snapshot, packages=decode_packages(packages))
+def decode(data: bytes) -> Stack:
+    stack, packages = decode_apart(data)
+    return replace(stack, packages=decode_packages(packages))
 
 
-def decode_apart(data: bytes) -> tuple[Snapshot, Raw]:
+def decode_apart(data: bytes) -> tuple[Stack, Raw]:
     """The snapshot without its packages, and their text. A FormatError follows the file's name."""
     try:
         parts = _parts(_utf8(data))
@@ -88,12 +100,12 @@ def decode_apart(data: bytes) -> tuple[Snapshot, Raw]:
         raise _damaged(str(error)) from error
     if not all(0 <= (tool.newest_gcc or 0) < 10**9 for tool in snapshot.machine.tools or ()):
         raise _damaged("a version of gcc makes no sense")
-    return snapshot, parts.packages
+    return _convert(snapshot, Stack), parts.packages
 
 
 def decode_packages(text: Raw) -> tuple[Package, ...]:
     try:
-        packages = _PACKAGES.decode(text)
+        packages = _convert(_PACKAGES.decode(text), tuple[Package, ...])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _damaged(str(error).replace("`$", "`$.packages")) from error
     if len(packages) > _MOST_PACKAGES:
@@ -118,7 +130,7 @@ def json_schema() -> dict[str, Any]:
             raise NotImplementedError(kind)
         return {"type": "string", "pattern": r"^[0-9]{1,9}(\.[0-9]{1,9})*$"}
 
-    schema = msgspec.json.schema(Snapshot, schema_hook=of_version)
+    schema = msgspec.json.schema(stored.Snapshot, schema_hook=of_version)
     top = schema["$defs"]["Snapshot"]
     top["required"] = list(top["properties"])
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
