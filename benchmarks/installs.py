@@ -122,10 +122,10 @@ def main():
         for name in ("wheel", "sdist"):
             print(f"{name}: {sources[name].stat().st_size / 1e6:.1f} MB")
         ways = (by_pip, by_pipx, by_uvx)
-        trials = [(p, way, name) for p in pythons for way in ways for name in sources]
+        probe_runs = [(p, way, name) for p in pythons for way in ways for name in sources]
         # Only for a source tree do the project's own requirements count as direct.
         sources["clone"] = clone
-        for python, way, name in [*trials, (pythons[0], lowest, "clone")]:
+        for python, way, name in [*probe_runs, (pythons[0], lowest, "clone")]:
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
                 try:
                     found = list(faults(way(sources[name], python, Path(folder))))
@@ -134,7 +134,7 @@ def main():
             failed += bool(found)
             label = f"{must(python, '-V').strip():15} {way.__name__.removeprefix('by_'):7}{name:6}"
             print(label, "; ".join(found) or "ok", flush=True)
-        print(f"{len(trials) + 1 - failed} of {len(trials) + 1} installs work\n")
+        print(f"{len(probe_runs) + 1 - failed} of {len(probe_runs) + 1} installs work\n")
         print(f"{'wheels for everything':27}", *(f"{python:6}" for python in PYTHONS))
         for system in SYSTEMS:
             print(f"{system:27}", *(f"{without_a_compiler(clone, system, p):6}" for p in PYTHONS))

@@ -63,7 +63,9 @@ def verify(name, *options, **variables):
 
 
 def probes(document):
-    return {probe["name"]: probe for trial in document["trials"] for probe in trial["probes"]}
+    return {
+        probe["name"]: probe for probe_run in document["trials"] for probe in probe_run["probes"]
+    }
 
 
 def on_the_cpu(name):
@@ -88,8 +90,8 @@ def with_faults(name):
 
 def on_the_stand_in(name):
     document = verify(name)
-    trials = [trial for trial in document["trials"] if trial["package"]]
-    loaded = [each for trial in trials for each in trial["libraries"] if each["loaded"]]
+    probe_runs = [probe_run for probe_run in document["trials"] if probe_run["package"]]
+    loaded = [each for probe_run in probe_runs for each in probe_run["libraries"] if each["loaded"]]
     odd = [each["loaded"] for each in loaded if not each["agrees"]]
     codes = " ".join(each["code"] for each in document["findings"] if each["severity"] == "error")
     text = f"{document['verdict']} ({codes}); {len(loaded)} libraries loaded; not predicted: {odd}"

@@ -19,9 +19,9 @@ from pathlib import Path
 from lab.lab import LAB
 
 from cudafit.api import check as api
+from cudafit.binary.pe import Pe
+from cudafit.binary.source import Source
 from cudafit.catalog.libraries import library_stem
-from cudafit.formats.pe import Pe
-from cudafit.formats.source import Source
 from cudafit.host.rooted import RootedHost
 from cudafit.render.page import Page, Terminal
 from cudafit.render.report import write_report
@@ -86,7 +86,7 @@ def main():
     page = Page(Terminal())
     write_report(page, report)
     print(page.text())
-    _, build = report.stack.framework("tensorflow")
+    _, build = report.environment.framework("tensorflow")
     missing = [link.name for link in build.links if link.state == "missing"]
     errors = [finding.code for finding in report.findings if finding.severity == "error"]
     return int((errors, missing) != (["cuda-library-missing"], ["cusolver64_10.dll"]))

@@ -20,9 +20,9 @@ from cudafit.catalog.packages import clashes, is_watched, matches, project_name
 from cudafit.catalog.recipes import recipes
 from cudafit.catalog.releases import FOLDER, Release, projects, releases
 from cudafit.model.code import ptx_of, sass_of, target
+from cudafit.model.environment import Environment, Python
 from cudafit.model.machine import Machine
 from cudafit.model.package import Package
-from cudafit.model.stack import Python, Stack
 from cudafit.model.version import Version, decode_hook
 from cudafit.rules import requirements
 
@@ -241,7 +241,7 @@ def test_the_cures_for_one_release_go_with_each_other_and_its_requirements(name)
 )
 def test_a_clash_is_reported_with_its_severity(os, first, second, severity):
     packages = tuple(Package(*text.split()) for text in (first, second))
-    stack = Stack(Machine(os=os), Python(), packages=packages)
+    stack = Environment(Machine(os=os), Python(), packages=packages)
     assert [found.severity for found in requirements.check(stack)] == [severity] * bool(severity)
 
 

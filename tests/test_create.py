@@ -10,7 +10,7 @@ from makers.index import Site, finished, torch_files
 
 from cudafit.apply.hooks import hooks_for, write_hooks
 from cudafit.export.activation import once_active
-from cudafit.model.change import EditVariable
+from cudafit.model.action import SetVariable
 
 
 @pytest.fixture(scope="module")
@@ -90,8 +90,8 @@ def test_what_cannot_be_built_is_refused_before_anything_runs(site, words, statu
 def test_condas_hooks_set_what_was_checked_and_put_back_what_was_there(tmp_path, earlier):
     prefix = str(tmp_path / "it's $(an) env")
     changes = [
-        EditVariable("LD_LIBRARY_PATH", ("lib", "a b"), inside=True),
-        EditVariable("XLA_FLAGS", ("nvcc",), inside=True, option="--xla_gpu_cuda_data_dir="),
+        SetVariable("LD_LIBRARY_PATH", ("lib", "a b"), inside=True),
+        SetVariable("XLA_FLAGS", ("nvcc",), inside=True, option="--xla_gpu_cuda_data_dir="),
     ]
     write_hooks(hooks_for(changes, prefix, conda=True), prefix)
     start = {} if earlier is None else {change.name: earlier for change in changes}

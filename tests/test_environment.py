@@ -10,7 +10,7 @@ from makers.environment import GENERAL, SUFFIX, codes, words
 from makers.fatbin import fatbin
 from makers.machine import write
 
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 
 CUDA_110 = "cudart.so.11.0 cublas.so.11 cublasLt.so.11 cufft.so.10 curand.so.10 cusparse.so.11"
@@ -57,10 +57,10 @@ def test_a_changed_binary_is_read_anew(env):
 
 def test_what_if_the_environment_moved(env):
     env.torch()
-    assert codes(env.check(Described(gpus=("RTX 5090",)))) == ["gpu-too-new"]
-    assert codes(env.check(Described(driver=Version("470.82")))) == ["driver-too-old"]
-    assert codes(env.check(Described(os="windows"))) == ["no-matching-wheel"]
-    there = Described(gpus=("A100",), driver=Version("525"))
+    assert codes(env.check(MachineOverrides(gpus=("RTX 5090",)))) == ["gpu-too-new"]
+    assert codes(env.check(MachineOverrides(driver=Version("470.82")))) == ["driver-too-old"]
+    assert codes(env.check(MachineOverrides(os="windows"))) == ["no-matching-wheel"]
+    there = MachineOverrides(gpus=("A100",), driver=Version("525"))
     assert env.check(there, CUDA_VISIBLE_DEVICES="", FAULT="crash").verdict == "fits"
 
 
@@ -93,7 +93,7 @@ def test_an_older_copy_on_the_library_path_is_a_conflict(env, jit_link, tmp_path
 def test_a_copy_that_loses_does_no_harm(env, jit_link, tmp_path):
     loser = compile_library(tmp_path / "cuda/libcusparse.so.12")
     report = env.check(library_path=[loser.parent])
-    link = next(k for k in report.stack.package("torch").build.links if k.name == loser.name)
+    link = next(k for k in report.environment.package("torch").build.links if k.name == loser.name)
     assert report.verdict == "fits" and [copy.path for copy in link.shadowed] == [str(loser)]
 
 
@@ -145,11 +145,11 @@ def test_tensorflow_opens_the_names_in_its_header(env, tmp_path):
     assert f"Looked in {folder}." in [fact.text for fact in finding.evidence]
     compile_library(folder / "libcusolver.so.10")
     assert env.check(library_path=[folder]).verdict == "fits"
-    assert env.check(Described(cuda=Version("11.0"), cudnn=Version("8.0"))).verdict == "fits"
-    assert codes(env.check(Described(cuda=Version("11.1"), cudnn=Version("8.0")))) == [
+    assert env.check(MachineOverrides(cuda=Version("11.0"), cudnn=Version("8.0"))).verdict == "fits"
+    assert codes(env.check(MachineOverrides(cuda=Version("11.1"), cudnn=Version("8.0")))) == [
         "cuda-library-missing"
     ]
-    assert codes(env.check(Described(cuda=Version("11.0"), cudnn=Version("9.1")))) == [
+    assert codes(env.check(MachineOverrides(cuda=Version("11.0"), cudnn=Version("9.1")))) == [
         "cudnn-mismatch"
     ]
 
@@ -224,7 +224,7 @@ def test_of_a_library_for_each_cuda_only_the_one_for_torch_is_judged(env):
     env.install("bits", "1", *variants, requires=["torch>=2"])
     report = env.check()
     assert report.verdict == "fits"
-    assert [module.path for module in report.stack.package("bits").build.modules] == [
+    assert [module.path for module in report.environment.package("bits").build.modules] == [
         str(variants[1])
     ]
 

@@ -8,15 +8,15 @@ import pytest
 from test_cli import cudafit
 
 from cudafit.api.explain import explain
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
 
 
-def report(text, **described):
-    return explain(text.encode(), Described(**described)).report
+def report(text, **overrides):
+    return explain(text.encode(), MachineOverrides(**overrides)).report
 
 
 def errors(found):
@@ -35,7 +35,7 @@ def cases(*names):
 def test_a_report_leads_with_its_cause_and_its_facts_are_read(text, case):
     found = report(text)
     assert errors(found)[:1] in ([[code] for code in case["causes"]] or [[]])
-    stack = found.stack
+    stack = found.environment
     read = {
         "driver": [stack.machine.driver.version],
         "os": [stack.machine.os],
@@ -110,14 +110,14 @@ def test_the_three_cuda_versions_are_kept_apart():
         "| NVIDIA-SMI 550.54.15   Driver Version: 550.54.15   CUDA Version: 12.4 |\n"
         "Cuda compilation tools, release 11.5, V11.5.119\n"
         "PyTorch version: 2.3.1\nCUDA used to build PyTorch: 11.8\n"
-    ).stack
+    ).environment
     cudas = stack.machine.driver.cuda, stack.machine.cuda, stack.package("torch").build.cuda
     assert list(map(str, cudas)) == ["12.4", "11.5", "11.8"]
 
 
 def test_the_level_copied_from_nvidia_smi_is_not_taken_for_a_toolkit():
     found = report("RTX 3060, driver 535.183.01, CUDA Version: 12.2, Linux, tensorflow 2.10.1")
-    assert found.stack.machine.cuda is None and not errors(found)
+    assert found.environment.machine.cuda is None and not errors(found)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,9 @@ def test_the_level_copied_from_nvidia_smi_is_not_taken_for_a_toolkit():
     ],
 )
 def test_gpus_are_told_from_other_numbers(text, capabilities):
-    assert [str(gpu.capability) for gpu in report(text).stack.machine.gpus or ()] == capabilities
+    assert [
+        str(gpu.capability) for gpu in report(text).environment.machine.gpus or ()
+    ] == capabilities
 
 
 @pytest.mark.parametrize(
@@ -152,7 +154,7 @@ def test_gpus_are_told_from_other_numbers(text, capabilities):
     ],
 )
 def test_a_version_is_read_in_every_layout(text):
-    assert report(text).stack.package("torch").version == "2.3.1"
+    assert report(text).environment.package("torch").version == "2.3.1"
 
 
 def test_a_listing_of_dlls_says_which_toolkit_is_there():
@@ -164,7 +166,7 @@ def test_a_listing_of_dlls_says_which_toolkit_is_there():
         "11/23/2020  07:00 AM   401,408 nvrtc64_111_0.dll\n"
         "11/23/2020  07:00 AM   401,408 cudnn64_8.dll\n"
     )
-    assert str(found.stack.machine.cuda) == "11.1"
+    assert str(found.environment.machine.cuda) == "11.1"
     assert (
         errors(found) == ["cuda-library-missing"] and "cusolver64_10" in found.findings[0].summary
     )
@@ -232,7 +234,7 @@ All is well with a Tesla T4, driver 550.54.15, Ubuntu 22.04, torch 2.5.1+cu124
 
 def test_a_thread_is_not_merged_into_one_machine():
     found = explain(THREAD.encode())
-    stack = found.report.stack
+    stack = found.report.environment
     assert [gpu.name for gpu in stack.machine.gpus] == ["GeForce RTX 3080"]
     assert (errors(found.report), str(stack.python.version)) == (["gpu-too-new"], "3.8")
     others = [(line, each.verdict, errors(each)) for line, each in found.others]

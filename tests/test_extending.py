@@ -11,9 +11,9 @@ import cudafit
 from cudafit import rules
 from cudafit.catalog.frameworks import FRAMEWORKS, PROBES, WITH_READER
 from cudafit.catalog.releases import projects
-from cudafit.model.trial import TITLES
-from cudafit.readers import frameworks
+from cudafit.model.probe_run import TITLES
 from cudafit.rules.judge import RULES, pages
+from cudafit.sources.installed import frameworks
 
 SOURCE = Path(cudafit.__file__).parent
 

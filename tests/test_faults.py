@@ -17,8 +17,8 @@ from makers.environment import GENERAL, SUFFIX, codes, words
 from makers.fatbin import fatbin
 from makers.machine import write, write_script
 
-from cudafit.formats.binary import read_binary
-from cudafit.formats.source import FormatError, Source
+from cudafit.binary.read import read_binary
+from cudafit.binary.source import FormatError, Source
 from cudafit.host import child
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -120,7 +120,7 @@ def test_a_broken_installation_is_no_verdict(env):
     [
         ("cudafit._streams", CTRL_C),
         ("click", CTRL_C),
-        ("readers.machine", CTRL_C),
+        ("sources.machine.system", CTRL_C),
         ("render.text", CTRL_C),
         ("click", f"type('Finaliser', (), {{'__del__': lambda _: {CTRL_C}}})()"),
         (
@@ -169,7 +169,7 @@ def test_among_eight_mixed_gpus_the_ones_left_out_are_named(env):
     gpus = "3.5 Tesla K40m;6.1 GTX 1080;7.0 V100;7.5 T4;8.0 A100;8.9 L4;9.0 H100;12.0 RTX 5090"
     report = env.check(GPUS=gpus)
     told = " ".join(words(each) for root in report.findings for each in (root, *root.consequences))
-    assert len(report.stack.machine.gpus) == 8 and report.verdict == "broken"
+    assert len(report.environment.machine.gpus) == 8 and report.verdict == "broken"
     assert "K40m" in told and "5090" in told and "H100" not in told
 
 
@@ -367,6 +367,8 @@ def test_cupy_is_shown_to_need_what_it_opens_by_name(env):
         write(env.site / "cupy/.data/_wheel.json", '{"cuda": "12.x"}'),
     )
     report = env.check()
-    links = {link.name: link.state for link in report.stack.package("cupy-cuda12x").build.links}
+    links = {
+        link.name: link.state for link in report.environment.package("cupy-cuda12x").build.links
+    }
     assert (links["libcublas.so.12"], links["libcusolver.so.11"]) == ("found", "missing")
     assert codes(report) == [] and "cuda-library-missing" in codes(report, "warning")

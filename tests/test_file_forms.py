@@ -13,20 +13,20 @@ from makers.machine import write
 import cudafit
 from cudafit.api import snapshot as snapshots
 from cudafit.api.diff import diff
+from cudafit.api.project.fix import project_fix
 from cudafit.api.undo import undo
 from cudafit.apply.edits import carry_out
-from cudafit.apply.project_fix import mending
 from cudafit.host.host import Host
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Gpu, Machine
-from cudafit.model.stack import Stack
 from cudafit.model.text import Saved
 from cudafit.model.version import Version
-from cudafit.readers.project.folder import Reading
-from cudafit.readers.project.tree import Tree
-from cudafit.readers.requirements import read_requirements
-from cudafit.readers.snapshot import read_snapshot
 from cudafit.schema.snapshot_file import encode
+from cudafit.sources.project.folder import ProjectReader
+from cudafit.sources.project.tree import Tree
+from cudafit.sources.requirements import read_requirements
+from cudafit.sources.snapshot import read_snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -70,9 +70,9 @@ def saved(folder, name, data):
 
 
 def demands(tree):
-    listings = Reading(tree).project.listings
+    listings = ProjectReader(tree).project.manifests
     assert not tree.gaps
-    return [(d.name, d.versions, d.spot.line) for each in listings for d in each.demands]
+    return [(d.name, d.versions, d.location.line) for each in listings for d in each.demands]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -101,10 +101,12 @@ def test_plan_reads_requirements_however_they_were_saved(tmp_path, form):
 
 def fixed(folder, name, data):
     tree = saved(folder, name, data)
-    reading = Reading(tree)
+    reading = ProjectReader(tree)
     gpu = Gpu("RTX 4090", Version("8.9"), Evidence("described"))
-    stack = Stack(Machine(os="linux", gpus=(gpu,), cuda=Version("12.4")), project=reading.project)
-    change = mending(tree, reading.languages, stack, reading.project)
+    stack = Environment(
+        Machine(os="linux", gpus=(gpu,), cuda=Version("12.4")), project=reading.project
+    )
+    change = project_fix(tree, reading.languages, stack, reading.project)
     carry_out(tree.root, change.edits, change.stale, "a test")
     return (folder / name).read_bytes()
 
@@ -167,7 +169,7 @@ def test_diff_reads_a_piped_snapshot_and_a_piped_log(env):
         ends.append(read)
     first, second = diff(*(f"/dev/fd/{read}" for read in ends)).sides
     assert (first.kind, second.kind) == ("snapshot", "log")
-    assert second.report.stack.package("torch").version == "1.4.0"
+    assert second.report.environment.package("torch").version == "1.4.0"
     for read in ends:
         os.close(read)
 

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from cudafit.api import check as api
 from cudafit.catalog.releases import releases
-from cudafit.export.commands import for_change
-from cudafit.model.package import Library, Link, Package
-from cudafit.model.stack import Python
+from cudafit.export.commands import action_commands
+from cudafit.model.environment import Python
+from cudafit.model.package import Library, NeededLibrary, Package
 from cudafit.model.version import Version
+from cudafit.resolve.fixes import with_fixes
+from cudafit.resolve.request import project_of
 from cudafit.rules.judge import judge
-from cudafit.solver.fixes import with_fixes
-from cudafit.solver.request import project_of
 
 
 def installed(name, version):
@@ -37,7 +37,7 @@ def fixes(*packages, python="3.11", **machine):
     )
     found = with_fixes(judge(given)).findings[0].fixes
     return [
-        (fix, [command for change in fix.changes for command in for_change(change, given)])
+        (fix, [command for change in fix.changes for command in action_commands(change, given)])
         for fix in found
     ]
 
@@ -100,7 +100,7 @@ def test_new_wheels_are_put_before_a_variable_that_would_hide_them():
     old = Library(
         "/opt/cudnn/libcudnn.so.8", "LD_LIBRARY_PATH", Version("8.0.5"), entry="/opt/cudnn"
     )
-    links = (Link("libcudnn.so.8", "tensorflow", state="found", found=old),)
+    links = (NeededLibrary("libcudnn.so.8", "tensorflow", state="found", found=old),)
     _, commands = fixes(replace(tensorflow, build=replace(tensorflow.build, links=links)))[0]
     assert "tensorflow[and-cuda]==2.17.1" in commands[0] and "nvidia/cudnn/lib" in commands[-1]
 

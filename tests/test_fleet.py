@@ -11,12 +11,12 @@ from makers.stack import gpu, package, stack
 from msgspec.structs import replace
 
 from cudafit.api.fleet import fleet, natural
-from cudafit.formats.arch_flags import from_torch_list
 from cudafit.model.errors import InputError
 from cudafit.model.package import Package
 from cudafit.model.version import Version
 from cudafit.render.fleet import fleet_view, node_list
 from cudafit.rules.judge import judge
+from cudafit.sources.arch_flags import from_torch_list
 
 # As Slurm 22.05.8 printed them, on the cluster of benchmarks/slurm.sh.
 SINFO = """\
@@ -60,8 +60,8 @@ def served(found):
     """The nodes of each plan, which the rules must pass on every one of them."""
     for each in found.plans:
         for place in each.groups if each.plan.possible else ():
-            machine = found.groups[place].report.stack.machine
-            assert judge(replace(each.plan.stack, machine=machine)).verdict != "broken"
+            machine = found.groups[place].report.environment.machine
+            assert judge(replace(each.plan.environment, machine=machine)).verdict != "broken"
     return [
         (each.plan.possible, [node for place in each.groups for node in found.groups[place].nodes])
         for each in found.plans

@@ -15,13 +15,13 @@ from makers.fatbin import fatbin
 from makers.pe import write_dll
 
 from cudafit.api.inspect import inspect
-from cudafit.formats.binary import linkable, read_binary
-from cudafit.formats.fatbin import read_fatbins
-from cudafit.formats.ldcache import read_ld_cache
-from cudafit.formats.source import FormatError, Source
+from cudafit.binary.fatbin import read_fatbins
+from cudafit.binary.ldcache import read_ld_cache
+from cudafit.binary.read import linkable, read_binary
+from cudafit.binary.source import FormatError, Source
 from cudafit.model.binary import Import
 from cudafit.model.code import in_order, isa_of, ptx_of, sass_of
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 from cudafit.render.document import inspection_document
 
@@ -228,7 +228,7 @@ def test_nvidias_libraries_are_judged_by_their_real_kernels(
     path = compile_library(
         tmp_path / name, f"char kernels[] = {{{numbers}}};", fatbin=b"".join(map(fatbin, section))
     )
-    found = inspect([str(path)], Described(("8.6",), Version("570")))
+    found = inspect([str(path)], MachineOverrides(("8.6",), Version("570")))
     (shown,) = inspection_document(found)["binaries"]
     assert [shown["support"][gpu] for gpu in ("5.2", "8.6", "9.0") if shown["support"]] == (
         levels.split()

@@ -10,10 +10,10 @@ from makers.fuzz_targets import TARGETS, zipped
 from makers.pe import write_dll
 
 from cudafit.api.inspect import inspect
-from cudafit.formats.binary import linkable, read_binary
-from cudafit.formats.ldcache import read_ld_cache
-from cudafit.formats.source import FormatError, Source
-from cudafit.formats.wheel import Wheel
+from cudafit.binary.ldcache import read_ld_cache
+from cudafit.binary.read import linkable, read_binary
+from cudafit.binary.source import FormatError, Source
+from cudafit.binary.wheel import Wheel
 from cudafit.model.errors import InputError
 
 LONG = b"n" * 60_000 + b"\0"

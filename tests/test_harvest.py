@@ -13,7 +13,7 @@ from makers.elf import compile_library
 from makers.fatbin import fatbin
 
 from cudafit.host.host import Host
-from cudafit.readers.artifacts import read_artifacts
+from cudafit.sources.artifacts import read_artifacts
 
 ROOT = Path(__file__).parent.parent
 LINUX = "manylinux_2_28_x86_64"

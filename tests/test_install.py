@@ -19,8 +19,8 @@ from ruamel.yaml import YAML
 from cudafit import __version__
 from cudafit.catalog import date, releases
 from cudafit.host.host import Host
-from cudafit.readers.interpreter import choose_python
 from cudafit.rules.judge import pages
+from cudafit.sources.installed.interpreter import choose_python
 
 ROOT = Path(__file__).parents[1]
 PROGRAM = shutil.which("cudafit", path=os.path.dirname(sys.executable))

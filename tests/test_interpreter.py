@@ -9,7 +9,7 @@ from makers.machine import write, write_script
 
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
-from cudafit.readers.interpreter import choose_python, read_interpreter
+from cudafit.sources.installed.interpreter import choose_python, read_interpreter
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux layouts")
 PYENV = Path(os.getenv("PYENV_ROOT", "~/.pyenv")).expanduser()
@@ -35,7 +35,7 @@ def test_nothing_of_the_environment_is_run_or_written(env, tmp_path):
     for name in ("hook.pth", "sitecustomize.py", "torch/__init__.py"):
         write(env.site / name, f"import os; open({str(mark)!r}, 'w')\n")
     before = sorted(env.prefix.rglob("*"))
-    assert env.check().stack.python.kind == "venv"
+    assert env.check().environment.python.kind == "venv"
     assert not mark.exists() and sorted(env.prefix.rglob("*")) == before
     subprocess.run([env.python, "-c", ""], check=True)
     assert mark.exists()
@@ -55,8 +55,8 @@ def test_a_sick_interpreter_is_a_gap_and_its_packages_are_still_read(env, body, 
     write_script(env.python, body)
     report = env.check(deadline=2)
     assert report.verdict == "unknown" and said in report.gaps[0].text
-    assert report.stack.python.version.parts[:2] == sys.version_info[:2]
-    assert report.stack.package("torch").build.modules
+    assert report.environment.python.version.parts[:2] == sys.version_info[:2]
+    assert report.environment.package("torch").build.modules
 
 
 def test_the_active_environment_comes_before_path(tmp_path):

@@ -14,9 +14,9 @@ from test_cli import cudafit
 from cudafit.api.explain import explain
 from cudafit.catalog.messages import signatures
 from cudafit.model.errors import InputError
-from cudafit.readers.log.keywords import may_match
-from cudafit.readers.log.sieve import Sieve
-from cudafit.readers.log.source import read_lines
+from cudafit.sources.log.keywords import may_match
+from cudafit.sources.log.sieve import Sieve
+from cudafit.sources.log.source import read_lines
 
 LOG = """Größe: RTX 3080, Windows 10, Python 3.8.5, tensorflow 2.4.1, CUDA toolkit 11.1
 2020-11-25 07:00:17.074451: W tensorflow/stream_executor/platform/default/dso_loader.cc:59] \
@@ -71,9 +71,9 @@ FORMS = {
 
 def gist(data):
     report = explain(data).report
-    machine, finding = report.stack.machine, report.findings[0]
+    machine, finding = report.environment.machine, report.findings[0]
     quoted = any(fact.text.startswith("Line ") for fact in finding.evidence)
-    facts = machine.gpus[0].capability, machine.os, machine.cuda, report.stack.python.version
+    facts = machine.gpus[0].capability, machine.os, machine.cuda, report.environment.python.version
     return finding.code, finding.summary.lower(), quoted, facts
 
 

@@ -14,7 +14,7 @@ TWO = "8.6 NVIDIA GeForce RTX 3080;3.5 Tesla K40m"
 
 
 def test_every_gpu_is_read_with_its_memory_and_visibility(env):
-    machine = env.check(GPUS=TWO, CUDA_SEES="1", FAULT="noisy").stack.machine
+    machine = env.check(GPUS=TWO, CUDA_SEES="1", FAULT="noisy").environment.machine
     assert [(g.name, str(g.capability), g.free_mib, g.visible) for g in machine.gpus] == [
         ("NVIDIA GeForce RTX 3080", "8.6", 8000, False),
         ("Tesla K40m", "3.5", 8000, True),
@@ -31,7 +31,7 @@ def test_a_sick_driver_is_named_and_the_rest_is_still_read(env, fault, said):
     report = env.check(deadline=2, FAULT=fault)
     assert (report.verdict, codes(report, "warning")) == ("unknown", ["driver-unavailable"])
     assert f"NVML {said}" in report.gaps[0].text + report.gaps[-1].text + words(report.findings[0])
-    assert report.stack.framework("torch")[1].cuda == Version("12.4")
+    assert report.environment.framework("torch")[1].cuda == Version("12.4")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_card_without_a_driver_is_still_named(root):
     write_pci(root, "0000:01:00.1", "0x10de", "0x1aef", kind="0x040300")
     write_pci(root, "0000:00:02.0", "0x8086", "0x3e92")
     report = check(root)
-    assert [(g.name, str(g.capability)) for g in report.stack.machine.gpus] == [
+    assert [(g.name, str(g.capability)) for g in report.environment.machine.gpus] == [
         ("GeForce RTX 3080", "8.6")
     ]
     assert codes(report) == ["driver-unavailable"]
@@ -115,7 +115,7 @@ def test_an_old_nvidia_smi_gives_names_and_the_catalog_the_rest(root):
         root / "usr/bin/nvidia-smi", "470.256.02", ("Tesla K80", ""), ("Tesla T4", ""), free="[N/A]"
     )
     report = check(root)
-    assert [(str(g.capability), g.free_mib) for g in report.stack.machine.gpus] == [
+    assert [(str(g.capability), g.free_mib) for g in report.environment.machine.gpus] == [
         ("3.7", None),
         ("7.5", None),
     ]
@@ -136,7 +136,7 @@ def test_a_hanging_nvidia_smi_leaves_the_kernel_module_to_name_the_gpu(root):
     write(root / "proc/driver/nvidia/gpus/0000:01:00.0/information", "Model: \t\t NVIDIA A10\n")
     write_script(root / "usr/bin/nvidia-smi", "/bin/sleep 600")
     report = check(root, deadline=0.5)
-    assert report.stack.machine.gpus[0].capability == Version("8.6")
+    assert report.environment.machine.gpus[0].capability == Version("8.6")
     assert "nvidia-smi did not answer" in words(report.findings[0])
 
 
@@ -179,7 +179,7 @@ def test_wsl(root):
     libcuda(root, "1.1", "usr/lib/wsl/lib")
     write_smi(root / "usr/lib/wsl/lib/nvidia-smi", "560.94", ("NVIDIA GeForce RTX 4090", "8.9"))
     report = check(root, LD_LIBRARY_PATH="/usr/lib/wsl/lib")
-    assert (report.stack.machine.os, codes(report)) == ("wsl", [])
+    assert (report.environment.machine.os, codes(report)) == ("wsl", [])
     libcuda(root, "535.183.01", "opt/linux")
     assert "Linux driver" in words(
         check(root, LD_LIBRARY_PATH="/opt/linux:/usr/lib/wsl/lib").findings[0]
@@ -202,7 +202,10 @@ def test_a_jetson_is_known_by_its_board(root, board, capability):
     write(root / "proc/device-tree/model", f"{board}\0")
     libcuda(root, "1.1")
     report = check(root)
-    assert (report.stack.machine.gpus[0].capability, codes(report)) == (Version(capability), [])
+    assert (report.environment.machine.gpus[0].capability, codes(report)) == (
+        Version(capability),
+        [],
+    )
 
 
 def test_every_tool_is_listed_and_cuda_home_wins(root):
@@ -225,7 +228,7 @@ def test_every_tool_is_listed_and_cuda_home_wins(root):
     write(root / "proc/cpuinfo", "processor\t: 0\nflags\t\t: fpu sse4_2 avx\n")
     machine = check(
         root, CUDA_HOME="/usr/local/cuda-11.8", PATH="/usr/local/cuda/bin:/usr/bin"
-    ).stack.machine
+    ).environment.machine
     nvccs = [(str(t.version), t.via, t.newest_gcc) for t in machine.tools if t.name == "nvcc"]
     assert nvccs == [("11.8", "CUDA_HOME", 11), ("12.4", "nvcc on PATH", None)]
     assert (machine.cuda, machine.tool("gcc").version) == (Version("11.8"), Version("13.2.0"))

@@ -7,12 +7,12 @@ import pytest
 
 from cudafit.catalog.messages import FOLDER, signatures
 from cudafit.catalog.packages import is_watched, project_of
-from cudafit.model.machine import AS_IT_IS
-from cudafit.readers.log import read_setups
-from cudafit.readers.log.keywords import may_match
-from cudafit.readers.log.mentions import is_recognised
-from cudafit.readers.log.text import Line, Text, cleaned, compiled
+from cudafit.model.machine import NO_OVERRIDES
 from cudafit.rules.judge import judge, pages
+from cudafit.sources.log import read_setups
+from cudafit.sources.log.keywords import may_match
+from cudafit.sources.log.mentions import is_recognised
+from cudafit.sources.log.text import Line, Text, cleaned, compiled
 
 ROWS = {signature.row: signature.message for signature in signatures()}.values()
 NAMES = {row.name for row in ROWS}
@@ -60,10 +60,10 @@ def test_a_row_is_sound_and_its_examples_lead_to_it(row):
 
     usual = next((cause.code for cause in row.cause if not cause.when), None)
     for example in row.examples:
-        (setup,) = read_setups(lines_of(example), None, AS_IT_IS, thread=False)
-        assert row.name in [symptom.name for symptom in setup.stack.symptoms], example
+        (setup,) = read_setups(lines_of(example), None, NO_OVERRIDES, thread=False)
+        assert row.name in [log_match.name for log_match in setup.environment.log_matches], example
         if usual:
             codes = {*row.also, *(cause.code for cause in row.cause)}
-            if any(symptom.value("missing") for symptom in setup.stack.symptoms):
+            if any(log_match.value("missing") for log_match in setup.environment.log_matches):
                 codes |= {"cuda-library-missing", "cudnn-mismatch"}
-            assert judge(setup.stack).findings[0].code in codes, example
+            assert judge(setup.environment).findings[0].code in codes, example

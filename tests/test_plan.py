@@ -21,13 +21,13 @@ from cudafit.catalog.cuda import architectures, toolkits
 from cudafit.catalog.packages import matches
 from cudafit.catalog.releases import releases
 from cudafit.export.shell import quoted
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.package import Package
 from cudafit.model.requirement import needs_of
 from cudafit.model.version import Version
+from cudafit.resolve.ranges import witness
+from cudafit.resolve.request import project_of
 from cudafit.rules.judge import judge
-from cudafit.solver.ranges import witness
-from cudafit.solver.request import project_of
 
 MACHINE = ("--gpu", "RTX 3080", "--driver", "535.183.01", "--os", "linux", "--arch", "x86_64")
 
@@ -43,8 +43,8 @@ def plan(
     **options,
 ):
     versions = [Version(text) if text else None for text in (driver, python, cuda)]
-    described = Described(tuple(gpus.split("+")), versions[0], os, arch, *versions[1:])
-    return api.plan(wants.split(), described, **options)
+    overrides = MachineOverrides(tuple(gpus.split("+")), versions[0], os, arch, *versions[1:])
+    return api.plan(wants.split(), overrides, **options)
 
 
 def said(found):
@@ -181,12 +181,12 @@ def test_the_rules_pass_every_plan(wants, gpus, level, os, python, via):
     # The other packages that the commands hold to a range are judged at the top of it.
     needs = needs_of(tuple(pin.requirement for pin in found.setup.pins))
     others = [
-        Package(n.name, witness(n.versions)) for n in needs if not found.stack.package(n.name)
+        Package(n.name, witness(n.versions)) for n in needs if not found.environment.package(n.name)
     ]
-    report = judge(replace(found.stack, packages=(*found.stack.packages, *others)))
+    report = judge(replace(found.environment, packages=(*found.environment.packages, *others)))
     assert [finding.summary for finding in report.findings if finding.severity == "error"] == []
     assert report.verdict == "fits" or found.gaps
-    for package in found.stack.packages:
+    for package in found.environment.packages:
         rows = (
             row
             for row in releases(project_of(package.name))

@@ -17,7 +17,7 @@ from cudafit.apply import journal
 from cudafit.apply.edits import restore
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 from cudafit.render.layers import layer_rows, row_state
 
@@ -52,8 +52,8 @@ def examine(env, folder):
             write(folder / name, text)
         here = Host.here()
         host = Host(here.platform, here.arch, env.variables(**variables or {}), here.cwd)
-        described = Described(tuple(gpus), cuda=cuda and Version(cuda))
-        return project(str(folder), described, host=host, **options)
+        overrides = MachineOverrides(tuple(gpus), cuda=cuda and Version(cuda))
+        return project(str(folder), overrides, host=host, **options)
 
     return run
 
@@ -154,9 +154,9 @@ def test_a_fix_stays_inside_the_folder_and_off_tracked_files(examine, folder, tm
     with pytest.raises(InputError, match="symbolic link"):
         examine(cuda="13.0", agree=lambda _: True)
     (folder / ".cudafit-stale").unlink()
-    mending = examine(cuda="13.0", agree=lambda _: True).mending
-    assert mending.stale == ("ignored.o",)
-    assert [text.split()[0] for text in mending.left] == ["make.sh:1", "kept.o"]
+    project_fix = examine(cuda="13.0", agree=lambda _: True).project_fix
+    assert project_fix.stale == ("ignored.o",)
+    assert [text.split()[0] for text in project_fix.left] == ["make.sh:1", "kept.o"]
     assert list(outside.parent.iterdir()) == [outside]
     assert outside.read_text() == "nvcc -arch=sm_90 op.cu\n"
     assert (folder / "kept.o").exists()
@@ -246,14 +246,16 @@ def test_where_no_release_works_the_nvcc_at_hand_is_no_problem_of_its_own(examin
     assert first.code == "gpu-too-new" and ": each is older than" in words(first)
     assert "toolkit-mismatch" in [each.code for each in first.consequences]
     assert not {"toolkit-mismatch", "driver-too-old"} & {each.code for each in rest}
-    assert "to be built with CUDA 13.0" in " ".join(row.text for row in layer_rows(report.stack))
+    assert "to be built with CUDA 13.0" in " ".join(
+        row.text for row in layer_rows(report.environment)
+    )
 
 
 def test_the_projects_row_fails_with_any_error_of_its_own(examine):
     files = {"op.cu": "", "Makefile": "op.o:\n\tnvcc -arch=sm_86 -c op.cu\n"}
     files["train.py"] = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '3'\n"
     report = examine(files, cuda="12.2").report
-    (row,) = (row for row in layer_rows(report.stack) if row.label == "this project")
+    (row,) = (row for row in layer_rows(report.environment) if row.label == "this project")
     assert codes(report) == ["gpu-hidden"] and row_state(report, row) == "error"
 
 
@@ -302,10 +304,12 @@ def notebook(*lines):
     ],
 )
 def test_what_the_code_needs(examine, name, text, needs):
-    uses = examine({name: text}, ["RTX 2060"]).report.stack.project.uses
+    uses = examine({name: text}, ["RTX 2060"]).report.environment.project.uses
     assert {use.package + use.versions for use in uses} == needs
-    for spot in (spot for use in uses for spot in use.spots if use.package != "python"):
-        assert spot.text.rpartition(".")[2] in text.splitlines()[spot.line - 1]
+    for location in (
+        location for use in uses for location in use.locations if use.package != "python"
+    ):
+        assert location.text.rpartition(".")[2] in text.splitlines()[location.line - 1]
 
 
 @pytest.mark.parametrize(
@@ -413,7 +417,9 @@ def test_bad_files_are_named_and_the_rest_goes_on(examine, folder):
     (folder / "loop").symlink_to(folder)
     found = examine({**bad, **skipped, "datasets/make.sh": wrong}, cuda="12.4")
     assert {gap.subject for gap in found.report.gaps} >= set(bad)
-    assert [place.path for place in found.report.stack.project.places] == ["datasets/make.sh"]
+    assert [flag_group.path for flag_group in found.report.environment.project.flag_groups] == [
+        "datasets/make.sh"
+    ]
     with pytest.raises(InputError, match="no such folder"):
         project(str(folder / "absent"))
 

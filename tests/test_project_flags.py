@@ -10,18 +10,18 @@ from conftest import NVIDIA
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudafit.apply.rewrite import Goal, Unsafe, rewritten
-from cudafit.formats.arch_flags import from_nvcc, from_torch_list
+from cudafit.api.project.rewrite import Goal, Unsafe, rewritten
 from cudafit.model.code import target
 from cudafit.model.version import Version
-from cudafit.readers.project.builds import read_settings
+from cudafit.sources.arch_flags import from_nvcc, from_torch_list
+from cudafit.sources.project.builds import read_settings
 
 LANGUAGES = ("shell", "docker", "make", "batch", "cmake", "python", "native")
 
 
 def found(text, language):
-    places = read_settings("file", text, language).places
-    return [(p.line, " ".join(p.images().sass + p.images().ptx)) for p in places if p.flags]
+    flag_groups = read_settings("file", text, language).flag_groups
+    return [(p.line, " ".join(p.images().sass + p.images().ptx)) for p in flag_groups if p.flags]
 
 
 def fixed(text, language, gpus="8.6", oldest=75):
@@ -29,8 +29,8 @@ def fixed(text, language, gpus="8.6", oldest=75):
         return [name for name in images.sass + images.ptx if target(name).number < oldest]
 
     goal = Goal([Version(gpu) for gpu in gpus.split()], refused)
-    for index, place in enumerate(read_settings("file", text, language).places):
-        text = rewritten(text, language, index, goal) if place.flags else text
+    for index, flag_group in enumerate(read_settings("file", text, language).flag_groups):
+        text = rewritten(text, language, index, goal) if flag_group.flags else text
     return text
 
 
@@ -247,8 +247,8 @@ PIECES += [" ", "\n", "\r\n", "\t"]
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(LANGUAGES))
 def test_any_text_is_read_and_a_rewrite_is_final(text, language):
-    for place in read_settings("file", text, language).places:
-        assert all(0 <= flag.start < flag.end <= len(text) for flag in place.flags)
+    for flag_group in read_settings("file", text, language).flag_groups:
+        assert all(0 <= flag.start < flag.end <= len(text) for flag in flag_group.flags)
     try:
         new = fixed(text, language)
     except Unsafe:

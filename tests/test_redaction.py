@@ -6,8 +6,8 @@ from cudafit.host.rooted import RootedHost
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Gpu, Machine
 from cudafit.model.redaction import Redactor
-from cudafit.readers.identity import redactor
 from cudafit.rules.gpus import visible_gpus
+from cudafit.sources.machine.identity import redactor
 
 
 def alice():

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from cudafit.catalog import packages as catalog
 from cudafit.catalog.cuda import architectures, toolkits
 from cudafit.model.code import target
+from cudafit.model.environment import Python
 from cudafit.model.machine import Driver, Tool
-from cudafit.model.package import Library, Link, Module, Package
-from cudafit.model.stack import Python
+from cudafit.model.package import Library, Module, NeededLibrary, Package
 from cudafit.model.version import Version as V
 from cudafit.rules.gpus import visible_gpus
 from cudafit.rules.judge import RULES, judge, pages
@@ -55,7 +55,11 @@ def test_support_is_judged_per_fatbin_and_not_by_the_union():
 
 def cudnn(version):
     name = f"libcudnn.so.{V(version).major}"
-    return (Link(name, "/lib/main.so", state="found", found=Library(name, "stated", V(version))),)
+    return (
+        NeededLibrary(
+            name, "/lib/main.so", state="found", found=Library(name, "stated", V(version))
+        ),
+    )
 
 
 def plain(name, version, *requires):

@@ -14,7 +14,7 @@ from cudafit.api.check import check
 from cudafit.api.diff import diff
 from cudafit.api.fleet import fleet
 from cudafit.model.errors import InputError
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.render.check import check_view
 from cudafit.render.diff import diff_view
 from cudafit.render.fleet import fleet_view
@@ -34,7 +34,7 @@ MODEL = {
 
 
 def judged(path):
-    return check(described=Described(snapshot=str(path)))
+    return check(overrides=MachineOverrides(snapshot=str(path)))
 
 
 def test_the_published_schema_is_that_of_the_types():

@@ -78,7 +78,9 @@ def verified(env, device="gpu", timeout=60, **changes):
 
 
 def results(result, index=-1):
-    return {probe.name: probe.result for probe in result.report.stack.trials[index].probes}
+    return {
+        probe.name: probe.result for probe in result.report.environment.probe_runs[index].probes
+    }
 
 
 def all_codes(result):
@@ -132,8 +134,8 @@ def test_each_gpu_is_tried_apart_and_a_hung_one_only_once(env):
     gpus = "5.2 GTX 970;8.6 RTX 3080;8.6 RTX 3090"
     chosen = {"CUDA_VISIBLE_DEVICES": "0,2,1", "ON_GPU": "2"}
     result = verified(env, timeout=4, GPUS=gpus, KERNEL="hang", **chosen)
-    trials = result.report.stack.trials
-    assert [(t.engine, t.gpu, t.passed) for t in trials] == [
+    probe_runs = result.report.environment.probe_runs
+    assert [(t.engine, t.gpu, t.passed) for t in probe_runs] == [
         ("driver", 0, True),
         ("driver", 1, False),
         ("driver", 2, True),
@@ -191,14 +193,16 @@ def test_an_import_that_ends_the_process_is_no_pass(env, ending, outcome):
     with_cupy(env, ending)
     result = verified(env, GPUS="8.6 RTX 3080;8.6 RTX 3080")
     assert results(result) == {"import": outcome}
-    assert len(result.report.stack.trials) == 3 and result.report.verdict == "broken"
+    assert len(result.report.environment.probe_runs) == 3 and result.report.verdict == "broken"
 
 
 def test_a_python_that_cannot_start_is_blamed_itself(env):
     with_cupy(env)
     write(env.site / "sitecustomize.py", "import os; os._exit(3)")
     result = verified(env)
-    assert results(result, 0) == {"python": "error"} and len(result.report.stack.trials) == 1
+    assert (
+        results(result, 0) == {"python": "error"} and len(result.report.environment.probe_runs) == 1
+    )
     assert "status 3" in words(result.report.findings[0])
 
 

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from makers.stack import stack
 from msgspec.structs import replace
 
+from cudafit.api.verify.loaded_libraries import loaded_libraries
+from cudafit.api.verify.reference_ops import exercises
 from cudafit.host import probes
 from cudafit.host.host import Host
-from cudafit.model.trial import Probe, Trial
-from cudafit.readers.exercises import exercises
-from cudafit.readers.sightings import sightings
+from cudafit.model.probe_run import Probe, ProbeRun
 from cudafit.rules.judge import judge
 
 SCRIPTS = sorted(Path(probes.__file__).parent.glob("probe_*.py"))
@@ -45,18 +45,18 @@ def convolved(images, filters, rounded):
     return running_sum(terms.reshape(-1, *terms.shape[3:]), rounded), windows
 
 
-def computed(exercise, rounded):
+def computed(operation, rounded):
     """With every partial sum rounded too, which is coarser than any GPU."""
-    first, second, *rest = map(numpy.array, exercise.inputs)
-    if exercise.operation == "add":
+    first, second, *rest = map(numpy.array, operation.inputs)
+    if operation.operation == "add":
         return rounded(first + second)
-    if exercise.operation == "multiply":
+    if operation.operation == "multiply":
         return running_sum(numpy.einsum("ik,kj->kij", first, second), rounded)
-    if exercise.operation == "convolve":
+    if operation.operation == "convolve":
         return convolved(first, second, rounded)[0]
-    if exercise.operation == "solve":
+    if operation.operation == "solve":
         return rounded(numpy.linalg.inv(first)) @ rounded(second)
-    for _ in range(exercise.rounds):
+    for _ in range(operation.rounds):
         output, windows = convolved(second, first, rounded)
         output = numpy.tanh(output)
         slope = rounded((output - rest[0]) * (1 - output**2))
@@ -66,14 +66,14 @@ def computed(exercise, rounded):
 
 @pytest.mark.parametrize("name", exercises())
 def test_the_answers_are_numpys(name):
-    exercise = exercises()[name]
-    assert numpy.allclose(computed(exercise, numpy.asarray).ravel(), exercise.answer, atol=1e-12)
+    operation = exercises()[name]
+    assert numpy.allclose(computed(operation, numpy.asarray).ravel(), operation.answer, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["convolution", "solver", "training"])
 def test_tf32_passes(name):
-    exercise = exercises()[name]
-    assert exercise.mark(computed(exercise, tf32).ravel().tolist())[0] == "passed"
+    operation = exercises()[name]
+    assert operation.mark(computed(operation, tf32).ravel().tolist())[0] == "passed"
 
 
 def test_the_product_needs_no_room_for_tf32():
@@ -82,26 +82,26 @@ def test_the_product_needs_no_room_for_tf32():
 
 @pytest.mark.parametrize("name", ["half-product", "half-convolution"])
 def test_sums_kept_in_half_precision_pass_with_room_to_spare(name):
-    exercise = exercises()[name]
-    _, deviation, _ = exercise.mark(computed(exercise, half).ravel().tolist())
-    assert 0 < deviation < exercise.tolerance / 5
+    operation = exercises()[name]
+    _, deviation, _ = operation.mark(computed(operation, half).ravel().tolist())
+    assert 0 < deviation < operation.tolerance / 5
 
 
 @pytest.mark.parametrize("name", exercises())
 def test_zeros_and_shuffled_answers_fail(name):
-    exercise = exercises()[name]
-    assert exercise.mark([0.0] * len(exercise.answer))[0] == "wrong"
-    assert exercise.mark(exercise.answer[::-1])[0] == "wrong"
+    operation = exercises()[name]
+    assert operation.mark([0.0] * len(operation.answer))[0] == "wrong"
+    assert operation.mark(operation.answer[::-1])[0] == "wrong"
 
 
 @given(st.integers(0, 255), st.floats())
 def test_one_bad_number_is_enough(index, value):
-    exercise = exercises()["kernel"]
-    values = list(exercise.answer)
+    operation = exercises()["kernel"]
+    values = list(operation.answer)
     values[index] = value
-    result = exercise.mark(values)[0]
+    result = operation.mark(values)[0]
     assert (result == "nan") == (not numpy.isfinite(value))
-    assert result != "passed" or abs(value - exercise.answer[index]) < 0.01
+    assert result != "passed" or abs(value - operation.answer[index]) < 0.01
 
 
 @pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])
@@ -132,7 +132,7 @@ def test_a_library_is_known_by_the_file_behind_its_name():
         "libcudnn.so.8": None,
     }
     files = ["/b/libcudart.so.11.1.74", "/b/libcusolver.so.11.0", "/b/libcudnn.so.8.1", "/libc.so"]
-    assert [(s.name, s.loaded, s.agrees) for s in sightings(host, predicted, files)] == [
+    assert [(s.name, s.loaded, s.agrees) for s in loaded_libraries(host, predicted, files)] == [
         ("libcudart.so.11.0", files[0], False),
         ("libcusolver.so.10", None, None),
         ("libcudnn.so.8", files[2], False),
@@ -150,6 +150,6 @@ def test_a_library_is_known_by_the_file_behind_its_name():
     ],
 )
 def test_only_a_long_and_busy_operation_is_a_stall(probe, stalls):
-    report = judge(replace(stack(), trials=(Trial("torch", "torch", "gpu", (probe,)),)))
+    report = judge(replace(stack(), probe_runs=(ProbeRun("torch", "torch", "gpu", (probe,)),)))
     expected = [("gpu-too-new", "warning")] * stalls
     assert [(finding.code, finding.severity) for finding in report.findings] == expected

@@ -86,7 +86,7 @@ def test_tensorflow_misses_the_solver_of_cuda_11_0(tmp_path):
     report = windows.check(f'"{TOOLKIT}"')
     assert report.findings[0].summary.startswith("tensorflow-gpu needs cusolver64_10.dll,")
     assert "cusolver64_11.dll is another version" in words(report.findings[0])
-    machine = report.stack.machine
+    machine = report.environment.machine
     assert (machine.cuda, machine.msvc_runtime.cut(2)) == (Version("11.1"), Version("14.16"))
 
     write_dll(windows.at(TOOLKIT) / "CUSOLVER64_10.DLL")
@@ -142,10 +142,10 @@ def test_an_embedded_python_is_read_from_its_path_file(tmp_path):
     module = write_dll(windows.site / "torch/_C.cp38-win_amd64.pyd", imports={"torch_cuda.dll": []})
     windows.install("torch", "2.4.1", lib, runtime, module)
     listing = write(windows.at(r"C:\Python\python38._pth"), "python38.zip\r\n.\r\n#import site\r\n")
-    assert windows.check().stack.packages == ()
+    assert windows.check().environment.packages == ()
     write(listing, "python38.zip\r\n.\r\nimport site\r\n")
     report = windows.check()
-    assert (report.stack.python.kind, report.verdict) == ("embedded", "fits")
+    assert (report.environment.python.kind, report.verdict) == ("embedded", "fits")
 
 
 def test_a_card_without_a_driver_is_named_from_the_device_list(tmp_path):
@@ -157,5 +157,5 @@ def test_a_card_without_a_driver_is_named_from_the_device_list(tmp_path):
     )
     write_script(windows.system / "pnputil.exe", f"printf '%s' '{listing}'")
     report = windows.check()
-    assert [gpu.name for gpu in report.stack.machine.gpus] == ["GeForce RTX 3080"]
+    assert [gpu.name for gpu in report.environment.machine.gpus] == ["GeForce RTX 3080"]
     assert codes(report) == ["driver-unavailable"]

@@ -25,7 +25,7 @@ from cudafit.catalog.libraries import library_name
 from cudafit.catalog.releases import FOLDER, Release
 from cudafit.model.code import Fatbins, in_order
 from cudafit.model.evidence import Evidence
-from cudafit.model.package import Build, Library, Link, Module
+from cudafit.model.package import Build, Library, Module, NeededLibrary
 from cudafit.model.version import Version, decode_hook, encode_hook
 
 TABLES = Path(__file__).parent / "documented"
@@ -111,11 +111,11 @@ def _file_name(stem: str, entry: Entry, os: System) -> str:
 
 def _build(entry: Entry, os: System) -> Build:
     binary = (entry.windows_binary if os == "windows" else "") or entry.binary or entry.name
-    links = [Link(_file_name(stem, entry, os), binary) for stem in entry.needs]
+    links = [NeededLibrary(_file_name(stem, entry, os), binary) for stem in entry.needs]
     if entry.brings_cudnn and entry.cudnn:
         name = _file_name("cudnn", entry, os)
         copy = Library(name, version=entry.cudnn, owner=entry.name)
-        links.append(Link(name, binary, state="found", found=copy))
+        links.append(NeededLibrary(name, binary, state="found", found=copy))
     return Build(
         Evidence("by its maker's documents", basis="declared"),
         framework=entry.framework,

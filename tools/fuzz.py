@@ -33,7 +33,7 @@ _STRETCH = 50_000
 _MOST_GROWTH = 100 << 20
 _MOST_ADDRESSES = 4 << 30
 # Imported at once, since a module is watched only if it is imported while atheris looks on.
-_WATCHED = ["cudafit.formats", "cudafit.readers", "cudafit.rules", "cudafit.apply", "zipfile"]
+_WATCHED = ["cudafit.binary", "cudafit.sources", "cudafit.rules", "cudafit.apply", "zipfile"]
 
 
 class Hang(BaseException):

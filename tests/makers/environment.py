@@ -9,7 +9,7 @@ import venv
 
 from cudafit.api import check as api
 from cudafit.host.host import Host
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from makers.elf import compile_library
 from makers.fatbin import fatbin
 from makers.machine import write
@@ -47,10 +47,10 @@ class Env:
             "LEVEL": "13000",
         } | changes
 
-    def check(self, described=None, deadline=10, **changes):
+    def check(self, overrides=None, deadline=10, **changes):
         here = Host.here()
         host = Host(here.platform, here.arch, self.variables(**changes), here.cwd, deadline)
-        return api.check(None, described or Described(), host=host)
+        return api.check(None, overrides or MachineOverrides(), host=host)
 
     def run(self, *words, **changes):
         command = [sys.executable, "-m", "cudafit", *map(str, words)]

@@ -11,17 +11,15 @@ from cudafit.api.check import check
 from cudafit.api.explain import explain
 from cudafit.api.inspect import inspect
 from cudafit.api.project import project
-from cudafit.apply.rewrite import Goal, Unsafe, rewritten
-from cudafit.formats.binary import linkable, read_binary
-from cudafit.formats.ldcache import read_ld_cache
-from cudafit.formats.source import FormatError, Source
-from cudafit.formats.wheel import Wheel
+from cudafit.api.project.rewrite import Goal, Unsafe, rewritten
+from cudafit.binary.ldcache import read_ld_cache
+from cudafit.binary.read import linkable, read_binary
+from cudafit.binary.source import FormatError, Source
+from cudafit.binary.wheel import Wheel
 from cudafit.host.rooted import RootedHost
 from cudafit.model.errors import InputError
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
-from cudafit.readers.project.builds import read_settings
-from cudafit.readers.project.flags import is_too_much
 from cudafit.render.check import check_view
 from cudafit.render.document import as_json
 from cudafit.render.explain import explain_view
@@ -32,9 +30,13 @@ from cudafit.render.markdown import as_markdown
 from cudafit.render.page import Terminal
 from cudafit.render.project import project_view
 from cudafit.render.text import as_text
+from cudafit.sources.project.builds import read_settings
+from cudafit.sources.project.flags import is_too_much
 
 _NEXT_FILE = b"\n@@@@ "
-_MACHINE = Described(("RTX 3080",), Version("535.183.01"), "linux", "x86_64", Version("3.11"))
+_MACHINE = MachineOverrides(
+    ("RTX 3080",), Version("535.183.01"), "linux", "x86_64", Version("3.11")
+)
 
 
 def joined(files):
@@ -113,7 +115,7 @@ def log(data):
 def snapshot(data):
     with tempfile.TemporaryDirectory() as root, suppress(InputError):
         Path(root, "node").write_bytes(data)
-        report = check(None, Described(snapshot="node"), host=RootedHost(root, "linux", {}))
+        report = check(None, MachineOverrides(snapshot="node"), host=RootedHost(root, "linux", {}))
         _render(check_view(report))
 
 
@@ -124,7 +126,7 @@ def script(data):
         return
     goal = Goal([Version("8.6")], lambda images: [n for n in images.sass if "_3" in n])
     for language in ("shell", "docker", "make", "batch", "cmake", "python", "native"):
-        places = read_settings("file", text, language).places
+        places = read_settings("file", text, language).flag_groups
         # Each rewrite reads the text twice more, which on a long one would pass for a hang.
         for index, place in enumerate(places[: 3 * (len(text) < 10_000)]):
             with suppress(Unsafe):

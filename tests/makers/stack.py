@@ -1,10 +1,10 @@
 """Stacks written out by hand, as a log or a plan would give them."""
 
 from cudafit.model.code import Fatbins
+from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Driver, Gpu, Machine
 from cudafit.model.package import Build, Module, Package
-from cudafit.model.stack import Python, Stack
 from cudafit.model.version import Version
 
 STATED = Evidence("stated", basis="declared")
@@ -41,4 +41,6 @@ def stack(*packages, gpus="8.6", driver="580.65.06", compiling=False, **machine)
     gpus = tuple(map(gpu, gpus.split())) if isinstance(gpus, str) else gpus
     driver = Driver(Version(driver)) if isinstance(driver, str) else driver or Driver()
     machine = Machine(**{"os": "linux", "arch": "x86_64", "gpus": gpus, "driver": driver} | machine)
-    return Stack(machine, Python(Version("3.11")), packages or (package(),), compiling=compiling)
+    return Environment(
+        machine, Python(Version("3.11")), packages or (package(),), compiling=compiling
+    )

@@ -1,9 +1,9 @@
 """A view that has one given text in every place where a log or a file could put its own."""
 
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Gpu, Machine
 from cudafit.model.report import Finding, Fix, Report
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.render.matrix import Matrix
 from cudafit.render.view import Section, View
@@ -33,7 +33,7 @@ def view_of(text):
         question=Fix(text),
     )
     machine = Machine("linux", text, (Gpu(text, Version("8.6"), fact),), variables=((text, text),))
-    report = Report("broken", Stack(machine), (finding,), (Gap(text, "gpu"),), (text,))
+    report = Report("broken", Environment(machine), (finding,), (Gap(text, "gpu"),), (text,))
     section = Section(text, (text,), ((text, text), (text, text)), (text,))
     return View(
         "cudafit explain",

@@ -21,8 +21,8 @@ from cudafit.model.errors import InputError
 from cudafit.model.package import Package
 from cudafit.model.text import decoded
 from cudafit.model.version import decode_hook, encode_hook
-from cudafit.readers.artifacts import read_artifacts
-from cudafit.readers.uninstalled import wheel_package
+from cudafit.sources.artifacts import read_artifacts
+from cudafit.sources.wheel import wheel_package
 from tools.harvest.index import HarvestError, Index, Listed, Upload
 
 _TEXTS = re.compile(

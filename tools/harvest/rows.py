@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from cudafit.catalog.libraries import library_stem
 from cudafit.model.code import Fatbins, isa_of, ptx_of, sass_of
 from cudafit.model.evidence import Evidence
-from cudafit.model.package import Build, Library, Link, Module, Package, base_name
+from cudafit.model.package import Build, Library, Module, NeededLibrary, Package, base_name
 from cudafit.model.version import Version
-from cudafit.readers.frameworks import base
 from cudafit.rules.support import counted
+from cudafit.sources.installed.frameworks import base
 from tools.harvest.reading import Reading
 
 _KEPT = re.compile(
@@ -60,8 +60,8 @@ def _short(path: str) -> str:
     return _PYTHON_TAG.sub("", base_name(path))
 
 
-def _link(link: Link, package: Package) -> Link:
-    link = replace(link, wanted_by=_short(link.wanted_by))
+def _link(link: NeededLibrary, package: Package) -> NeededLibrary:
+    link = replace(link, needed_by=_short(link.needed_by))
     if not (found := link.found):
         return link
     owner = package.name if found.owner == str(package) else found.owner
@@ -84,7 +84,7 @@ def as_cudnn(sample: Build, name: str, version: str, os: str) -> Build:
     number = Version.find(version)
     assert number
     file = f"cudnn64_{number.major}.dll" if os == "windows" else f"libcudnn.so.{number.major}"
-    link = Link(file, name, state="found", found=Library(file, "the wheel", number, name))
+    link = NeededLibrary(file, name, state="found", found=Library(file, "the wheel", number, name))
     modules = sample.modules
     if os == "windows":
         rename = re.compile(r"lib(\w+)\.so\.(\d+)")
@@ -104,7 +104,7 @@ def with_cudnn(sample: Build, required: tuple[str, ...]) -> Build:
     cudnn = base.required_cudnn(Package("", "", requires=required))
     links = [link for link in sample.links if library_stem(link.name) != "cudnn"]
     if cudnn:
-        links.append(Link(f"libcudnn.so.{cudnn.major}", sample.modules[0].path))
+        links.append(NeededLibrary(f"libcudnn.so.{cudnn.major}", sample.modules[0].path))
     return replace(sample, cudnn=cudnn, links=tuple(links))
 
 

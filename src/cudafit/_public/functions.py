@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, get_args
 
 from cudafit._public.results import Explanation, Inspection, Plan, ProjectReport, Report
 from cudafit._public.shown import result
-from cudafit.api.options import AnyPath, Machine, choice, describe, path, string
+from cudafit.api.options import AnyPath, Machine, choice, parse_overrides, path, string
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.plan import Shell, Via
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ def check(*, python: AnyPath | None = None, **machine: Unpack[Machine]) -> Repor
     from cudafit.api import check as api
     from cudafit.render.check import check_view
 
-    described = describe(**machine)
-    chosen, host = _environment(python, described)
-    report = api.check(chosen, described, host=host)
-    return result(Report, check_view(report, snapshot=described.snapshot))
+    overrides = parse_overrides(**machine)
+    chosen, host = _environment(python, overrides)
+    report = api.check(chosen, overrides, host=host)
+    return result(Report, check_view(report, snapshot=overrides.snapshot))
 
 
 def inspect(
@@ -52,9 +52,9 @@ def inspect(
 
     if not paths:
         raise InputError("name a wheel, a library or a folder to inspect")
-    described = describe(**machine)
-    chosen, host = _environment(python, described, here)
-    found = api.inspect(_paths("inspect", paths), described, python=chosen, host=host)
+    overrides = parse_overrides(**machine)
+    chosen, host = _environment(python, overrides, here)
+    found = api.inspect(_paths("inspect", paths), overrides, python=chosen, host=host)
     view = inspect_view(found)
     return result(Inspection, view, report=found.report and result(Report, view))
 
@@ -81,7 +81,7 @@ def plan(
     shell = shell and choice("--shell", shell, get_args(Shell))
     found = api.plan(
         [string("plan", requirement) for requirement in requirements],
-        describe(**machine),
+        parse_overrides(**machine),
         files=_paths("-r", [files] if isinstance(files, str | os.PathLike) else files),
         via=choice("--via", via, get_args(Via)),
         shell=shell,
@@ -120,9 +120,9 @@ def explain(
         source = os.path.join(os.curdir, name) if name == "-" else name
     else:
         source = text if isinstance(text, bytes) else string("text", text).encode(errors="replace")
-    described = describe(**machine)
-    chosen, host = _environment(python, described, here)
-    found = api.explain(source, described, python=chosen, host=host)
+    overrides = parse_overrides(**machine)
+    chosen, host = _environment(python, overrides, here)
+    found = api.explain(source, overrides, python=chosen, host=host)
     return result(Explanation, explain_view(found))
 
 
@@ -144,7 +144,7 @@ def project(
     from cudafit.render.project import project_view
 
     found = api.project(
-        path("project", folder), describe(**machine), python=_python(python), resolve=resolve
+        path("project", folder), parse_overrides(**machine), python=_python(python), resolve=resolve
     )
     planned = found.plan and result(Plan, plan_view(found.plan))
     return result(ProjectReport, project_view(found), plan=planned)
@@ -159,11 +159,11 @@ def _paths(option: str, paths: Iterable[AnyPath]) -> list[str]:
 
 
 def _environment(
-    python: AnyPath | None, described: Described, here: bool = True
+    python: AnyPath | None, overrides: MachineOverrides, here: bool = True
 ) -> tuple[str | None, Host]:
     """The interpreter to examine, which by default is this one, and the machine as it sees it."""
     host = Host.here()
-    if python is not None or not here or described.snapshot is not None:
+    if python is not None or not here or overrides.snapshot is not None:
         return _python(python), host
     # The loader read LD_LIBRARY_PATH once, at the start; setting it in os.environ changes nothing.
     entries = (host.data("/proc/self/environ") or b"").split(b"\0")

@@ -34,8 +34,8 @@ class _Forms:
     @cached_property
     def html(self) -> str:
         from cudafit.host.host import Host
-        from cudafit.readers.identity import redactor
         from cudafit.render.html import as_fragment
+        from cudafit.sources.machine.identity import redactor
 
         # A notebook stores its output, and notebooks are passed on.
         return as_fragment(self._view, redactor(Host.here()))

@@ -18,24 +18,24 @@ from cudafit.export.commands import activation
 from cudafit.export.shell import edit, line, usual_shell
 from cudafit.export.steps import Words, creating, python_in
 from cudafit.host.host import Host
-from cudafit.model.change import EditVariable, Setup
+from cudafit.model.action import Setup, SetVariable
+from cudafit.model.applied import Created
 from cudafit.model.errors import InputError
-from cudafit.model.machine import AS_IT_IS, Described
-from cudafit.model.outcome import Created
+from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.plan import Plan, Shell
 from cudafit.model.progress import Progress
-from cudafit.readers.interpreter import choose_python, find_conda
+from cudafit.sources.installed.interpreter import choose_python, find_conda
 
 _SILENT = Console()
 
 
-def refuse_early(folder: str, described: Described, host: Host | None = None) -> None:
+def refuse_early(folder: str, overrides: MachineOverrides, host: Host | None = None) -> None:
     """What can be refused before there is a plan."""
     host = host or Host.here()
-    if described.snapshot is not None:
+    if overrides.snapshot is not None:
         raise InputError("--create builds on this machine, so it takes no --snapshot")
-    system = "linux" if described.os == "wsl" else described.os
-    if system not in (None, host.platform) or described.arch not in (None, host.arch):
+    system = "linux" if overrides.os == "wsl" else overrides.os
+    if system not in (None, host.platform) or overrides.arch not in (None, host.arch):
         raise InputError("--create builds on this machine, not for another system or processor")
     if not folder.strip():
         raise InputError("--create needs the name of a folder")
@@ -58,7 +58,7 @@ def for_folder(
 def create(
     plan: Plan,
     folder: str,
-    described: Described = AS_IT_IS,
+    overrides: MachineOverrides = NO_OVERRIDES,
     *,
     shell: Shell | None = None,
     console: Console = _SILENT,
@@ -70,7 +70,7 @@ def create(
     steps = _steps(plan, prefix, host)
     kept = [change for change in setup.variables if can_be_kept(change) and not host.windows]
     with journal.locked(prefix) as lock:
-        refuse_early(folder, described, host)
+        refuse_early(folder, overrides, host)
         new_parents = [parent for parent in Path(prefix).parents if not os.path.lexists(parent)]
         try:
             installer = Installer(_with_base_python(host), prefix, console, lock)
@@ -87,7 +87,7 @@ def create(
     console.saying("Checking the new environment")
     python = python_in(prefix, plan.via, host.windows)
     # The version that was asked for is now there to be read.
-    report = check(python, replace(described, python=None), host=_activated(plan, prefix, host))
+    report = check(python, replace(overrides, python=None), host=_activated(plan, prefix, host))
     shell = shell or usual_shell(host.platform)
     first = activation(prefix, plan.via, shell, host.windows, find_conda(host) or "conda")
     rest = (edit(change, shell, None, "") for change in setup.variables if change not in kept)
@@ -102,13 +102,13 @@ def create(
 
 def verified(
     created: Created,
-    described: Described = AS_IT_IS,
+    overrides: MachineOverrides = NO_OVERRIDES,
     *,
     host: Host | None = None,
     progress: Progress | None = None,
 ) -> Created:
     """With the result of `verify`, if it was made for a GPU that is here."""
-    if described.gpus or not created.report.stack.machine.gpus:
+    if overrides.gpus or not created.report.environment.machine.gpus:
         return created
     from cudafit.api.verify import verify
 
@@ -118,7 +118,7 @@ def verified(
 
 def _activated(plan: Plan, prefix: str, host: Host) -> Host:
     """This machine, as a shell sees it once the new environment is active."""
-    programs = EditVariable("PATH", (host.parent(python_in(prefix, plan.via, host.windows)),))
+    programs = SetVariable("PATH", (host.parent(python_in(prefix, plan.via, host.windows)),))
     changes = [programs, *_setup(plan).variables]
     variables = once_active(host.variables, changes, prefix, os.pathsep)
     variables.pop("VIRTUAL_ENV", None)

@@ -8,26 +8,26 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from cudafit.api.advice import advised
+from cudafit.api.fixes import add_fixes
 from cudafit.host.host import Host
+from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.evidence import Gap
-from cudafit.model.machine import AS_IT_IS, Described
+from cudafit.model.log_match import LogMatch
+from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.progress import Progress
 from cudafit.model.report import Explanation, Report
-from cudafit.model.stack import Stack
-from cudafit.model.symptom import Symptom
-from cudafit.readers.described import lay_over
-from cudafit.readers.log import SetUp, read_setups
-from cudafit.readers.log.source import read_lines
-from cudafit.readers.log.text import Line
 from cudafit.rules.judge import judge
 from cudafit.rules.symptoms import failures
+from cudafit.sources.log import SetUp, read_setups
+from cudafit.sources.log.source import read_lines
+from cudafit.sources.log.text import Line
+from cudafit.sources.machine.overrides import apply_overrides
 
 
 def explain(
     source: str | bytes,
-    described: Described = AS_IT_IS,
+    overrides: MachineOverrides = NO_OVERRIDES,
     *,
     here: bool = False,
     python: str | None = None,
@@ -36,59 +36,63 @@ def explain(
 ) -> Explanation:
     """`source` is a file's path, "-" for standard input, or as bytes the text itself."""
     # A misspelt GPU is refused before a pipe is read.
-    lay_over(Stack(), described)
+    apply_overrides(Environment(), overrides)
     host = host or Host.here()
     lines, troubles = _lines(source, host, progress)
     start = None
-    if here or python or described.snapshot is not None:
-        from cudafit.readers.target import read_start
+    if here or python or overrides.snapshot is not None:
+        from cudafit.sources.target import read_start
 
-        start = read_start(host, described, python, progress)
+        start = read_start(host, overrides, python, progress)
     path = source if isinstance(source, str) and source != "-" else None
     gaps = tuple(Gap(text, "program") for text in troubles)
-    return explained(read_setups(lines, path, described), start, described, gaps)
+    return explained(read_setups(lines, path, overrides), start, overrides, gaps)
 
 
 def explained(
     setups: list[SetUp],
-    start: Stack | None,
-    described: Described = AS_IT_IS,
+    start: Environment | None,
+    overrides: MachineOverrides = NO_OVERRIDES,
     gaps: tuple[Gap, ...] = (),
-    more: tuple[Symptom, ...] = (),
+    more: tuple[LogMatch, ...] = (),
 ) -> Explanation:
     """`start` is the machine itself, where that was read."""
-    reports = [judge(setup.stack) for setup in setups]
+    reports = [judge(setup.environment) for setup in setups]
     # A writer may begin with the machine on which all is well.
     index = next(
         (i for i, r in enumerate(reports) if _failed(r) or setups[i].messages.has_errors), 0
     )
     index *= reports[0].verdict != "broken"
     main = setups[index]
-    stack = main.stack if start is None else lay_over(_joined(start, main.stack), described)
-    stack = replace(stack, symptoms=(*stack.symptoms, *more), gaps=(*stack.gaps, *gaps))
-    report = reports[index] if stack == main.stack else judge(stack)
+    env = (
+        main.environment
+        if start is None
+        else apply_overrides(_joined(start, main.environment), overrides)
+    )
+    env = replace(env, log_matches=(*env.log_matches, *more), gaps=(*env.gaps, *gaps))
+    report = reports[index] if env == main.environment else judge(env)
     unknown = main.messages.unknown
     if _failed(report):
         unknown, report = (), _to_the_point(report)
     elif unknown and report.verdict == "fits":
         report = replace(report, verdict="unknown")
     others = tuple((s.line, r) for s, r in zip(setups, reports, strict=True) if s is not main)
-    return Explanation(advised(report), unknown, others)
+    return Explanation(add_fixes(report), unknown, others)
 
 
 def _to_the_point(report: Report) -> Report:
     """What a text leaves unsaid is no matter, once its error has been accounted for."""
-    if not report.stack.told:
+    if not report.environment.told:
         return report
     first = report.findings[0]
     wanted = ("program", "gpu") if first.rivals else ("program",)
     gaps = tuple(gap for gap in report.gaps if gap.layer in wanted)
-    return replace(report, gaps=gaps, assumed=report.stack.assumed * bool(first.subject))
+    return replace(report, gaps=gaps, assumed=report.environment.assumed * bool(first.subject))
 
 
 def _failed(report: Report) -> bool:
     """Whether a failure that the text tells of has been recognised."""
-    told = {symptom.evidence for symptom in report.stack.symptoms}
+    told = {log_match.evidence for log_match in report.environment.log_matches}
     return any(
         replace(fact, detail=False) in told
         for finding in failures(report.findings)
@@ -96,7 +100,7 @@ def _failed(report: Report) -> bool:
     )
 
 
-def _joined(read: Stack, told: Stack) -> Stack:
+def _joined(read: Environment, told: Environment) -> Environment:
     """What was measured wins. A login node knows no GPU, and the log of its job does."""
     machine = read.machine
     if not machine.gpus and told.machine.gpus:
@@ -105,7 +109,11 @@ def _joined(read: Stack, told: Stack) -> Stack:
     if not any(read.builds()):
         packages += tuple(p for p in told.packages if p.build and not read.package(p.name))
     return replace(
-        read, machine=machine, packages=packages, symptoms=told.symptoms, compiling=told.compiling
+        read,
+        machine=machine,
+        packages=packages,
+        log_matches=told.log_matches,
+        compiling=told.compiling,
     )
 
 

@@ -16,12 +16,12 @@ from cudafit.apply.preparation import Work, keep_record, obstacle, prepare
 from cudafit.apply.revert import plan_reversal, reverse
 from cudafit.export.activation import once_active
 from cudafit.host.host import Host
+from cudafit.model.applied import Fixed, Offer
 from cudafit.model.errors import InputError
-from cudafit.model.outcome import Fixed, Offer
 from cudafit.model.progress import Progress
 from cudafit.model.report import Finding, Fix, Report
-from cudafit.readers.interpreter import choose_python, read_interpreter
-from cudafit.solver.fixes import is_mended, new_errors
+from cudafit.resolve.fixes import is_mended, new_errors
+from cudafit.sources.installed.interpreter import choose_python, read_interpreter
 
 _SILENT = Console()
 
@@ -51,14 +51,16 @@ def fix(
         if not faults:
             return Fixed(ending="not-needed", report=report)
         for finding in faults:
-            if fixes := [each for each in finding.fixes if not obstacle(each, report.stack, host)]:
+            if fixes := [
+                each for each in finding.fixes if not obstacle(each, report.environment, host)
+            ]:
                 break
         else:
-            reasons = (obstacle(each, report.stack, host) for each in faults[0].fixes)
+            reasons = (obstacle(each, report.environment, host) for each in faults[0].fixes)
             return Fixed(ending="by-hand", report=report, reason=next(reasons, None))
         if not 1 <= pick <= len(fixes):
             raise InputError(f"--pick {pick}: the last fix that cudafit can make is {len(fixes)}")
-        work = prepare(fixes[pick - 1], report.stack, interpreter, host)
+        work = prepare(fixes[pick - 1], report.environment, interpreter, host)
         offer = _offer(finding, fixes, pick, work)
         if not agree(offer, report):
             return Fixed(ending="declined", report=report, offer=offer)
@@ -115,8 +117,8 @@ def _objection(before: Report, finding: Finding, after: Report) -> str | None:
     if codes := {code for code, _ in new_errors(before, after)}:
         first = next(each for each in after.every_finding() if each.code in codes)
         return f"it brought a new fault ({first.summary})"
-    frameworks = {build.framework for _, build in before.stack.builds() if build.framework}
-    if gone := sorted(name for name in frameworks if not after.stack.framework(name)):
+    frameworks = {build.framework for _, build in before.environment.builds() if build.framework}
+    if gone := sorted(name for name in frameworks if not after.environment.framework(name)):
         return f"{gone[0]} could not be found afterwards"
     if not is_mended(before, finding, after):
         return "the fault was still there afterwards"

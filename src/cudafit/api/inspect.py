@@ -6,20 +6,20 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cudafit.api.advice import with_commands
+from cudafit.api.fixes import with_commands
 from cudafit.catalog.cuda import architectures
 from cudafit.host.host import Host
-from cudafit.model.machine import AS_IT_IS, Described
+from cudafit.model.environment import Environment
+from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.package import Package
 from cudafit.model.progress import Progress
 from cudafit.model.report import Inspected, Inspection
-from cudafit.model.stack import Stack
 from cudafit.rules.support import file_support
 
 
 def inspect(
     paths: Sequence[str],
-    described: Described = AS_IT_IS,
+    overrides: MachineOverrides = NO_OVERRIDES,
     *,
     here: bool = False,
     python: str | None = None,
@@ -27,34 +27,34 @@ def inspect(
     progress: Progress | None = None,
 ) -> Inspection:
     """Given a machine in any way, the inputs are also judged as if installed there."""
-    from cudafit.readers.artifacts import read_artifacts
+    from cudafit.sources.artifacts import read_artifacts
 
     host = host or Host.here()
-    here = here or python is not None or described.snapshot is not None
+    here = here or python is not None or overrides.snapshot is not None
     target = None
-    if here or described != AS_IT_IS:
-        from cudafit.readers.described import lay_over
-        from cudafit.readers.target import read_start
+    if here or overrides != NO_OVERRIDES:
+        from cudafit.sources.machine.overrides import apply_overrides
+        from cudafit.sources.target import read_start
 
-        lay_over(Stack(), described)
-        target = read_start(host, described, python, packages=False) if here else Stack()
+        apply_overrides(Environment(), overrides)
+        target = read_start(host, overrides, python, packages=False) if here else Environment()
     artifacts = [
-        found for path in paths for found in read_artifacts(host, path, described.cuda, progress)
+        found for path in paths for found in read_artifacts(host, path, overrides.cuda, progress)
     ]
     packages: list[Package] = [artifact.package for artifact in artifacts if artifact.package]
     gaps = tuple(gap for artifact in artifacts for gap in artifact.gaps)
-    stack, report = Stack(packages=tuple(packages), gaps=gaps), None
+    env, report = Environment(packages=tuple(packages), gaps=gaps), None
     if target is not None:
-        from cudafit.readers.uninstalled import loose_packages
         from cudafit.rules.judge import judge
+        from cudafit.sources.wheel import loose_packages
 
         packages += [p for a in artifacts if not a.package for p in loose_packages(a.binaries)]
         moved = replace(target, packages=tuple(packages), to_install=True, gaps=target.gaps + gaps)
-        report = with_commands(judge(lay_over(moved, described)))
+        report = with_commands(judge(apply_overrides(moved, overrides)))
     capabilities = [row.capability for row in architectures() if not row.integrated]
     if report:
         capabilities += [
-            gpu.capability for gpu in report.stack.machine.gpus or () if gpu.capability
+            gpu.capability for gpu in report.environment.machine.gpus or () if gpu.capability
         ]
     binaries = tuple(
         Inspected(
@@ -70,4 +70,4 @@ def inspect(
         for artifact in artifacts
         for path, binary in artifact.binaries.items()
     )
-    return Inspection(binaries, stack, report)
+    return Inspection(binaries, env, report)

@@ -8,7 +8,7 @@ from os import PathLike, fsdecode
 from typing import TYPE_CHECKING, TypedDict, TypeVar, get_args
 
 from cudafit.model.errors import InputError
-from cudafit.model.machine import Described, Os
+from cudafit.model.machine import MachineOverrides, Os
 from cudafit.model.version import Version
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Machine(TypedDict, total=False):
     snapshot: AnyPath | None
 
 
-def describe(**given: Unpack[Machine]) -> Described:
+def parse_overrides(**given: Unpack[Machine]) -> MachineOverrides:
     if unknown := given.keys() - Machine.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     gpu, os, arch, snapshot = (
@@ -49,7 +49,7 @@ def describe(**given: Unpack[Machine]) -> Described:
         given.get("snapshot"),
     )
     gpus = gpu if isinstance(gpu, Sequence) and not isinstance(gpu, str) else [gpu]
-    return Described(
+    return MachineOverrides(
         tuple(string("--gpu", name) for name in gpus if name is not None),
         _version("--driver", given.get("driver"), "535.183.01", r"\d{3}"),
         None if os is None else choice("--os", os, SYSTEMS),

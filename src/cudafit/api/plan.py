@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cudafit.host.host import Host
-from cudafit.model.machine import AS_IT_IS, Described
+from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.plan import Plan, Shell, Via
 from cudafit.model.progress import Progress
 
 
 def plan(
     requirements: Sequence[str],
-    described: Described = AS_IT_IS,
+    overrides: MachineOverrides = NO_OVERRIDES,
     *,
     files: Sequence[str] = (),
     via: Via = "pip",
@@ -27,18 +27,18 @@ def plan(
     progress: Progress | None = None,
 ) -> Plan:
     """`file` is where the caller will write the plan's file; the commands then read it there."""
-    from cudafit.export.commands import spelt_out
-    from cudafit.readers.interpreter import find_conda
-    from cudafit.readers.requirements import read_requirements
-    from cudafit.readers.target import read_target
-    from cudafit.solver.plan import make_plan
-    from cudafit.solver.request import Target, parse_request
-    from cudafit.solver.source import source_plan
+    from cudafit.export.commands import render_commands
+    from cudafit.resolve.plan import make_plan
+    from cudafit.resolve.request import Target, parse_request
+    from cudafit.resolve.source import source_plan
+    from cudafit.sources.installed.interpreter import find_conda
+    from cudafit.sources.requirements import read_requirements
+    from cudafit.sources.target import read_target
 
     host = host or Host.here()
     listed = [read_requirements(host, path) for path in files]
-    machine, usual = read_target(host, described, python)
-    target = Target(machine, via, described.python or (usual if python else None), usual)
+    machine, usual = read_target(host, overrides, python)
+    target = Target(machine, via, overrides.python or (usual if python else None), usual)
     request = parse_request(
         [*requirements, *(line for found in listed for line in found.lines)], target
     )
@@ -52,4 +52,4 @@ def plan(
             progress("the package indexes", 0, 1)
         found = pinned(found, host, conda)
     elsewhere = (machine.os == "windows") != host.windows
-    return spelt_out(found, shell, "conda" if elsewhere else conda or "conda", file)
+    return render_commands(found, shell, "conda" if elsewhere else conda or "conda", file)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from cudafit.host.host import Host
 from cudafit.host.relay import relay
+from cudafit.model.environment import is_python
 from cudafit.model.report import Explanation
-from cudafit.model.stack import is_python
-from cudafit.readers.log.sieve import Sieve
+from cudafit.sources.log.sieve import Sieve
 
 # Ctrl-C, a closed pipe and a request to stop, as signals and as a shell reports them.
 _STOPPED = {-2, 130, -13, 141, -signal.SIGTERM, 143, 0xC000013A}
@@ -29,7 +29,7 @@ def run(command: Sequence[str], python: str | None = None, host: Host | None = N
     """Raises OSError if the command cannot be started."""
     host = host or Host.here()
     if python:
-        from cudafit.readers.interpreter import choose_python
+        from cudafit.sources.installed.interpreter import choose_python
 
         choose_python(host, python)
     sieve = Sieve()
@@ -43,12 +43,12 @@ def run(command: Sequence[str], python: str | None = None, host: Host | None = N
 
 def _explained(host: Host, python: str | None, sieve: Sieve, status: int) -> Explanation:
     from cudafit.api.explain import explained
-    from cudafit.model.machine import AS_IT_IS
-    from cudafit.readers.live import read_stack
-    from cudafit.readers.log import death_symptoms, read_setups
+    from cudafit.model.machine import NO_OVERRIDES
+    from cudafit.sources.live import read_environment
+    from cudafit.sources.log import exit_status_matches, read_setups
 
-    setup = read_setups(sieve.lines(), None, AS_IT_IS, thread=False)
-    return explained(setup, read_stack(host, python), more=death_symptoms(status))
+    setup = read_setups(sieve.lines(), None, NO_OVERRIDES, thread=False)
+    return explained(setup, read_environment(host, python), more=exit_status_matches(status))
 
 
 def _python_of(host: Host, program: str) -> str | None:

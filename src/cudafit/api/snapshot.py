@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from cudafit.host.host import Host
+from cudafit.model.environment import Environment
 from cudafit.model.progress import Progress
 from cudafit.model.report import Report
-from cudafit.model.stack import Stack
-from cudafit.readers.identity import redactor
-from cudafit.readers.live import read_stack
+from cudafit.sources.live import read_environment
+from cudafit.sources.machine.identity import redactor
 
 
 def snapshot(
@@ -16,15 +16,15 @@ def snapshot(
     redact: bool = True,
     host: Host | None = None,
     progress: Progress | None = None,
-) -> Stack:
+) -> Environment:
     host = host or Host.here()
-    stack = read_stack(host, python, progress)
-    return redactor(host).value(stack) if redact else stack
+    env = read_environment(host, python, progress)
+    return redactor(host).value(env) if redact else env
 
 
-def judged(taken: Stack) -> Report:
+def judged(taken: Environment) -> Report:
     """What its reader will be told."""
-    from cudafit.api.advice import advised
+    from cudafit.api.fixes import add_fixes
     from cudafit.rules.judge import judge
 
-    return advised(judge(taken))
+    return add_fixes(judge(taken))

@@ -20,8 +20,8 @@ from cudafit.apply.journal import (
 )
 from cudafit.apply.revert import Difference, Reversal, plan_reversal, reverse
 from cudafit.host.host import Host
+from cudafit.model.applied import Step, Undoing
 from cudafit.model.errors import InputError
-from cudafit.model.outcome import Step, Undoing
 
 _SILENT = Console()
 

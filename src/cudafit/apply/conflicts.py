@@ -29,7 +29,7 @@ def pin_faults(
 
     @cache
     def complaint(pins: _Pins, *options: str) -> str | None:
-        lines = [*indexes, *(pin.spot.text for pin in pins)]
+        lines = [*indexes, *(pin.location.text for pin in pins)]
         try:
             compile_lines(lines, machine, python, host, options, isolated=True)
         except Conflict as conflict:
@@ -41,7 +41,7 @@ def pin_faults(
         own = [f"--only-binary={pin.name}" for pin in pins]
         return complaint(pins, *(["--no-build"] if indexes else own))
 
-    pins = tuple({demand.spot.text: demand for demand in demands}.values())
+    pins = tuple({demand.location.text: demand for demand in demands}.values())
     uv_program()
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         alone = list(pool.map(lambda pin: complaint((pin,), "--no-deps", "--no-build"), pins))
@@ -91,7 +91,7 @@ def _smallest(pins: _Pins, fails: Callable[[_Pins], str | None]) -> _Pins:
 def _facts(pins: _Pins, said: str) -> tuple[Evidence, ...]:
     said = said.partition("dependencies:")[2].strip() or said.removeprefix("uv: ")
     return (
-        *(pin.spot.fact(f"asks for {pin.spot.text}") for pin in pins),
+        *(pin.location.fact(f"asks for {pin.location.text}") for pin in pins),
         Evidence(f"uv: {said}", detail=len(said) > 400 or len(pins) == 1),
     )
 
@@ -102,7 +102,7 @@ def _no_wheel(pin: Demand, said: str, python: Version) -> Finding:
     return Finding(
         code="no-matching-wheel",
         severity="warning" if source else "error",
-        summary=f"{pin.spot.text} has no wheel for Python {python}",
+        summary=f"{pin.location.text} has no wheel for Python {python}",
         evidence=_facts((pin,), said),
         effect="So pip must build it from source, if that supports this Python at all."
         if source
@@ -113,7 +113,7 @@ def _no_wheel(pin: Demand, said: str, python: Version) -> Finding:
 
 
 def _conflict(pins: _Pins, said: str, python: Version) -> Finding:
-    names = listed(pin.spot.text for pin in pins)
+    names = listed(pin.location.text for pin in pins)
     return Finding(
         code="package-mismatch" if len(pins) > 1 else "no-matching-wheel",
         summary=f"{names} cannot be installed together"

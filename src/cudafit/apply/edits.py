@@ -13,7 +13,7 @@ from cudafit.apply import journal
 from cudafit.apply.journal import EditedFile, FolderRecord, MovedFile
 from cudafit.apply.write import write_bytes
 from cudafit.model.errors import InputError
-from cudafit.model.examined import ASIDE, Edit
+from cudafit.model.project_result import ASIDE, Edit
 
 
 def inside(root: str, path: str) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cudafit.apply.journal import EditedFile, digest
 from cudafit.apply.write import write_bytes
 from cudafit.export.activation import on_activation, on_deactivation, venv_script
-from cudafit.model.change import EditVariable
+from cudafit.model.action import SetVariable
 from cudafit.model.errors import InputError
 
 _USUAL_MODE = 0o644
@@ -22,7 +22,7 @@ class Hook(NamedTuple):
     content: bytes
 
 
-def hooks_for(changes: Sequence[EditVariable], prefix: str, conda: bool) -> list[Hook]:
+def hooks_for(changes: Sequence[SetVariable], prefix: str, conda: bool) -> list[Hook]:
     """Nothing is written yet."""
     if not changes:
         return []

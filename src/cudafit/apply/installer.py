@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from cudafit.export.steps import Words
 from cudafit.host.host import Host
-from cudafit.model.change import Setup
+from cudafit.model.action import Setup
 from cudafit.model.errors import InputError
 
 _CONDAS = ("conda", "mamba", "micromamba")

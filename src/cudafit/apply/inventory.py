@@ -14,9 +14,9 @@ from cudafit.apply.journal import CondaPackage, PipPackage
 from cudafit.host.cache import Cache
 from cudafit.host.host import Host
 from cudafit.loader.files import Files
-from cudafit.model.stack import Python
-from cudafit.readers.distributions import Distribution, distributions
-from cudafit.readers.interpreter import Interpreter
+from cudafit.model.environment import Python
+from cudafit.sources.installed.distributions import Distribution, distributions
+from cudafit.sources.installed.interpreter import Interpreter
 
 
 class _CondaRecord(msgspec.Struct):
@@ -92,7 +92,7 @@ def changed_names(before: Inventory, after: Inventory) -> set[str]:
 
 
 def _described(host: Host, found: Distribution, files: dict[str, int | None]) -> PipPackage:
-    package, site = found.described(host), os.path.dirname(found.folder)
+    package, site = found.read_metadata(host), os.path.dirname(found.folder)
     from_address = os.path.exists(os.path.join(found.folder, "direct_url.json"))
     # Installers rewrite scripts, and many packages share one empty __init__.py.
     telling = (

@@ -16,16 +16,16 @@ from cudafit.apply.journal import EnvironmentRecord
 from cudafit.export.activation import can_be_kept
 from cudafit.export.steps import Words, in_place, pip_of
 from cudafit.host.host import Host
-from cudafit.model.change import EditVariable, Install, Setup
+from cudafit.model.action import Install, Setup, SetVariable
+from cudafit.model.environment import Environment
 from cudafit.model.package import normalised
 from cudafit.model.report import Fix
-from cudafit.model.stack import Stack
-from cudafit.readers.interpreter import Interpreter
+from cudafit.sources.installed.interpreter import Interpreter
 
 
 class Work(NamedTuple):
     commands: tuple[Words, ...]
-    variables: tuple[EditVariable, ...]
+    variables: tuple[SetVariable, ...]
     hooks: tuple[Hook, ...]
     record: EnvironmentRecord
     """Not yet saved."""
@@ -40,13 +40,13 @@ class Work(NamedTuple):
         return sum(size_of(self.before.folders[name]) for name in self.copied)
 
 
-def obstacle(fix: Fix, stack: Stack, host: Host) -> str | None:
+def obstacle(fix: Fix, env: Environment, host: Host) -> str | None:
     """Why this fix is left to the user, worded to follow "because"."""
-    python, prefix = stack.python, stack.python.prefix or ""
+    python, prefix = env.python, env.python.prefix or ""
     if not fix.predicted or not fix.changes:
         return "it is not a change of packages that cudafit can prove"
     for change in fix.changes:
-        if not isinstance(change, Install | EditVariable):
+        if not isinstance(change, Install | SetVariable):
             return {
                 "ChangeDriver": "cudafit never installs a driver",
                 "Rebuild": "it needs compiling",
@@ -69,25 +69,25 @@ def obstacle(fix: Fix, stack: Stack, host: Host) -> str | None:
         return f"you may not write to {prefix}"
     if _variables(fix) and python.kind == "venv" and not host.is_file(f"{prefix}/bin/activate"):
         return "this environment has no activation script that could set a variable"
-    for package in filter(None, map(stack.package, sorted(_replaced(fix, stack)))):
+    for package in filter(None, map(env.package, sorted(_replaced(fix, env)))):
         place = package.location
         if place and not host.inside(host.real(place), host.real(prefix)):
             return f"{package.name} is in {place}, outside this environment"
     return None
 
 
-def prepare(fix: Fix, stack: Stack, interpreter: Interpreter, host: Host) -> Work:
+def prepare(fix: Fix, env: Environment, interpreter: Interpreter, host: Host) -> Work:
     """Reads, and changes nothing."""
-    prefix = stack.python.prefix or ""
+    prefix = env.python.prefix or ""
     target = host.real(prefix)
-    commands = tuple(words for setup in _setups(fix) for words in in_place(setup, stack))
+    commands = tuple(words for setup in _setups(fix) for words in in_place(setup, env))
     for words in commands:
         program(host, words[0])
     real_sites = dict.fromkeys(map(host.real, interpreter.sites))
     sites = tuple(site for site in real_sites if host.inside(site, target))
     before = take_inventory(host, target, sites)
-    hooks = hooks_for(_variables(fix), prefix, stack.python.kind == "conda")
-    pip = pip_of(stack)
+    hooks = hooks_for(_variables(fix), prefix, env.python.kind == "conda")
+    pip = pip_of(env)
     record = EnvironmentRecord(
         target=target,
         summary=fix.summary,
@@ -101,7 +101,7 @@ def prepare(fix: Fix, stack: Stack, interpreter: Interpreter, host: Host) -> Wor
     )
     # A removal comes before the download, which may fail for want of the network.
     removed = {normalised(name) for setup in _setups(fix) for name in setup.remove}
-    going = [p for p in before.packages.values() if p.name in _replaced(fix, stack)]
+    going = [p for p in before.packages.values() if p.name in _replaced(fix, env)]
     precious = [
         p
         for p in going
@@ -131,19 +131,19 @@ def _setups(fix: Fix) -> list[Setup]:
     return [change.setup for change in fix.changes if isinstance(change, Install)]
 
 
-def _variables(fix: Fix) -> tuple[EditVariable, ...]:
-    own = (change for change in fix.changes if isinstance(change, EditVariable))
+def _variables(fix: Fix) -> tuple[SetVariable, ...]:
+    own = (change for change in fix.changes if isinstance(change, SetVariable))
     return (*(change for setup in _setups(fix) for change in setup.variables), *own)
 
 
-def _replaced(fix: Fix, stack: Stack) -> set[str]:
+def _replaced(fix: Fix, env: Environment) -> set[str]:
     """The installed packages that the fix names and will not leave as they are."""
     names = set()
     for setup in _setups(fix):
         refuse_odd_setup(setup)
         names |= {normalised(Requirement(text).name) for text in (*setup.remove, *setup.restore)}
         for asked in (Requirement(pin.requirement) for pin in setup.pins):
-            present = stack.package(normalised(asked.name))
+            present = env.package(normalised(asked.name))
             if present and (asked.url or not _satisfies(present.version, asked)):
                 names.add(present.name)
     return names

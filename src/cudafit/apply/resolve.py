@@ -17,7 +17,7 @@ from cudafit.catalog.cuda import toolkits
 from cudafit.export.files import CHANNEL, conda_specs, requirement_lines
 from cudafit.host import child
 from cudafit.host.host import Host
-from cudafit.model.change import Pin, Setup
+from cudafit.model.action import Pin, Setup
 from cudafit.model.errors import InputError
 from cudafit.model.machine import Machine
 from cudafit.model.package import normalised
@@ -69,7 +69,11 @@ def _os(machine: Machine) -> str:
 
 def _machine(plan: Plan) -> Machine:
     """A container brings its own glibc."""
-    return replace(plan.stack.machine, glibc=None) if plan.via == "docker" else plan.stack.machine
+    return (
+        replace(plan.environment.machine, glibc=None)
+        if plan.via == "docker"
+        else plan.environment.machine
+    )
 
 
 def _platform(machine: Machine) -> str:
@@ -159,7 +163,7 @@ def _by_conda(plan: Plan, setup: Setup, host: Host, conda: str | None) -> tuple[
         raise InputError(
             "--resolve: there is no conda, mamba or micromamba on PATH to confirm this plan"
         )
-    arch = plan.stack.machine.arch or ""
+    arch = plan.environment.machine.arch or ""
     # conda would otherwise ask this machine's driver, which need not be the target's.
     variables = host.variables | {
         "CONDA_SUBDIR": _SUBDIRS.get((_os(_machine(plan)), arch), f"linux-{arch}"),

@@ -18,7 +18,7 @@ from cudafit.apply.write import write_bytes
 from cudafit.export.steps import Pip, conda_install
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
-from cudafit.readers.interpreter import find_conda
+from cudafit.sources.installed.interpreter import find_conda
 
 P = TypeVar("P", PipPackage, CondaPackage)
 

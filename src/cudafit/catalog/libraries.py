@@ -11,7 +11,7 @@ from functools import cache
 
 from cudafit.catalog._tables import Row, load
 from cudafit.catalog.cuda import toolkits
-from cudafit.model.package import Library, Link
+from cudafit.model.package import Library, NeededLibrary
 from cudafit.model.version import Version
 
 # auditwheel, delvewheel and torchvision put a hash in the name of each library that they bundle.
@@ -96,12 +96,12 @@ def library_stem(name: str) -> str | None:
     return stems.get(found[1]) or stems.get(found[1][: found[1].find("_") + 1])
 
 
-def copies_of(stem: str, links: Iterable[Link]) -> list[Library]:
+def copies_of(stem: str, links: Iterable[NeededLibrary]) -> list[Library]:
     """What the loader takes for one of NVIDIA's libraries, or for its parts."""
     return [link.found for link in links if link.found and library_stem(link.name) == stem]
 
 
-def version_of(stem: str, links: Iterable[Link]) -> Version | None:
+def version_of(stem: str, links: Iterable[NeededLibrary]) -> Version | None:
     return next((copy.version for copy in copies_of(stem, links) if copy.version), None)
 
 

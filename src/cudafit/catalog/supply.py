@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cudafit.catalog.libraries import library_name, library_stem, number_in_name, toolkits_with
-from cudafit.model.package import Library, Link
+from cudafit.model.package import Library, NeededLibrary
 from cudafit.model.version import Version
 
 
@@ -14,13 +14,15 @@ def may_be(stated: Version, release: Version) -> bool:
     return not stated.below(release) and not release.below(stated)
 
 
-def toolkits_for(links: Iterable[Link]) -> list[Version]:
+def toolkits_for(links: Iterable[NeededLibrary]) -> list[Version]:
     """The toolkits that have every one of these names that any toolkit has, oldest first."""
     sets = [set(found) for link in links if (found := toolkits_with(link.name))]
     return sorted(set.intersection(*sets)) if sets else []
 
 
-def answered(link: Link, cuda: Version | None, cudnn: Version | None, via: str) -> Link:
+def answered(
+    link: NeededLibrary, cuda: Version | None, cudnn: Version | None, via: str
+) -> NeededLibrary:
     """A link that neither has anything to do with comes back as it is."""
     stem = library_stem(link.name)
     if stem == "cudnn" and cudnn:
@@ -34,5 +36,5 @@ def answered(link: Link, cuda: Version | None, cudnn: Version | None, via: str) 
     else:
         return link
     if there:
-        return Link(link.name, link.wanted_by, link.optional, "found", copy)
-    return Link(link.name, link.wanted_by, link.optional, "missing", nearby=(copy,))
+        return NeededLibrary(link.name, link.needed_by, link.optional, "found", copy)
+    return NeededLibrary(link.name, link.needed_by, link.optional, "missing", nearby=(copy,))

@@ -8,7 +8,7 @@ from cudafit.cli.confirm import confirm, yes_option
 from cudafit.cli.formats import Output, emit, output_options
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
-from cudafit.model.machine import AS_IT_IS, Described
+from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 
 _INTERRUPTED = 130
 
@@ -27,7 +27,7 @@ def check(
     fix: bool,
     pick: int | None,
     yes: bool,
-    described: Described,
+    overrides: MachineOverrides,
     output: Output,
 ) -> int:
     """Does this Python environment fit this machine?
@@ -48,7 +48,7 @@ def check(
 
     if example and python:
         raise click.UsageError("--example judges a recording, so it takes no --python.")
-    if fix and (example or described != AS_IT_IS):
+    if fix and (example or overrides != NO_OVERRIDES):
         raise click.UsageError(
             "--fix changes this machine, so it takes no described machine, snapshot or example."
         )
@@ -57,8 +57,8 @@ def check(
     if pick or yes:
         raise click.UsageError("--pick and --yes go with --fix.")
     with progress_bar() as progress:
-        report = api.check(python, described, example=example, progress=progress)
-    emit(check_view(report, example, output.verbose, snapshot=described.snapshot), output)
+        report = api.check(python, overrides, example=example, progress=progress)
+    emit(check_view(report, example, output.verbose, snapshot=overrides.snapshot), output)
     return int(report.fails(output.strict))
 
 
@@ -67,7 +67,7 @@ def _fix(python: str | None, pick: int, yes: bool, output: Output) -> int:
 
     from cudafit.api import fix as api
     from cudafit.cli.following import following, tell
-    from cudafit.model.outcome import Offer
+    from cudafit.model.applied import Offer
     from cudafit.model.report import Report
     from cudafit.render.fix import fix_view, write_offer
 

@@ -9,7 +9,7 @@ import click
 from cudafit.cli.formats import Output, emit, output_options
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 
 
 @click.command()
@@ -18,7 +18,9 @@ from cudafit.model.machine import Described
 @click.option("--python", metavar="PATH", help="Like --here, with this interpreter.")
 @machine_options
 @output_options
-def explain(file: str, here: bool, python: str | None, described: Described, output: Output) -> int:
+def explain(
+    file: str, here: bool, python: str | None, overrides: MachineOverrides, output: Output
+) -> int:
     """What does this error, log or bug report mean?
 
     FILE is a log of any length, a notebook, or just a sentence; - or none is standard input.
@@ -37,9 +39,9 @@ def explain(file: str, here: bool, python: str | None, described: Described, out
     if file == "-" and sys.stdin and sys.stdin.isatty():
         end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
         click.echo(f"Paste the text, then press {end} on a line of its own.", err=True)
-        found = api.explain(sys.stdin.buffer.read(), described, here=here, python=python)
+        found = api.explain(sys.stdin.buffer.read(), overrides, here=here, python=python)
     else:
         with progress_bar() as progress:
-            found = api.explain(file, described, here=here, python=python, progress=progress)
+            found = api.explain(file, overrides, here=here, python=python, progress=progress)
     emit(explain_view(found), output)
     return int(found.report.fails(output.strict))

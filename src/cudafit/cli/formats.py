@@ -95,7 +95,7 @@ def _laid_out(view: View, output: Output, err: bool) -> str:
 
 def _redactor(output: Output) -> Callable[[str], str]:
     from cudafit.host.host import Host
-    from cudafit.readers.identity import redactor
+    from cudafit.sources.machine.identity import redactor
 
     return redactor(Host.here()) if output.redact else str
 

@@ -7,7 +7,7 @@ import click
 from cudafit.cli.formats import Output, emit, output_options
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 
 
 @click.command()
@@ -20,7 +20,7 @@ def inspect(
     paths: tuple[str, ...],
     here: bool,
     python: str | None,
-    described: Described,
+    overrides: MachineOverrides,
     output: Output,
 ) -> int:
     """Which GPUs, libraries and Pythons does this wheel, library or folder suit?
@@ -37,7 +37,9 @@ def inspect(
     from cudafit.render.inspect import inspect_view
 
     with progress_bar() as progress:
-        found = api.inspect(paths, described, here=here, python=python, progress=progress)
+        found = api.inspect(paths, overrides, here=here, python=python, progress=progress)
     emit(inspect_view(found, output.verbose), output)
     strict = output.strict
-    return int(found.report.fails(strict) if found.report else strict and bool(found.stack.gaps))
+    return int(
+        found.report.fails(strict) if found.report else strict and bool(found.environment.gaps)
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from cudafit.api.options import SYSTEMS, Machine, describe
+from cudafit.api.options import SYSTEMS, Machine, parse_overrides
 
 Command = Callable[..., int]
 
@@ -34,7 +34,7 @@ def machine_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_machine(**values: Any) -> int:
         given = {name: values.pop(name) for name in Machine.__annotations__}
-        return command(described=describe(**given), **values)
+        return command(overrides=parse_overrides(**given), **values)
 
     return with_options(_MACHINE, with_machine)
 

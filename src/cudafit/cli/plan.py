@@ -9,7 +9,7 @@ import click
 from cudafit.cli.formats import Output, emit, output_options
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.plan import Plan, Shell, Via
 
 _BY_NAME: dict[str, Via] = {
@@ -65,7 +65,7 @@ def plan(
     resolve: bool,
     from_source: bool,
     python: str | None,
-    described: Described,
+    overrides: MachineOverrides,
     output: Output,
 ) -> int:
     """What exactly should I install?
@@ -95,7 +95,7 @@ def plan(
 
         if from_source or path or via == "docker":
             raise click.UsageError("--create takes none of -o, --from-source and --via docker.")
-        refuse_early(folder, described)
+        refuse_early(folder, overrides)
         via = via or "uv"
     via = via or next(
         (v for end, v in _BY_NAME.items() if (path or "").lower().endswith(end)), "pip"
@@ -111,7 +111,7 @@ def plan(
     with progress_bar() as progress:
         found = api.plan(
             requirements,
-            described,
+            overrides,
             files=files,
             via=via,
             shell=shell,
@@ -121,9 +121,9 @@ def plan(
             file=path,
             progress=progress,
         )
-    shell = shell or usual_shell(found.stack.machine.os)
+    shell = shell or usual_shell(found.environment.machine.os)
     if folder is not None and found.setup:
-        return _create(found, folder, described, shell, output)
+        return _create(found, folder, overrides, shell, output)
     written = path if found.file else None
     if written and found.file:
         from cudafit.apply.write import write_file
@@ -134,7 +134,9 @@ def plan(
     return int(found.possible is False or folder is not None or (output.strict and doubtful))
 
 
-def _create(found: Plan, folder: str, described: Described, shell: Shell, output: Output) -> int:
+def _create(
+    found: Plan, folder: str, overrides: MachineOverrides, shell: Shell, output: Output
+) -> int:
     from cudafit.api import create as api
     from cudafit.cli.following import following, tell
     from cudafit.render.create import create_view, write_downloads
@@ -144,8 +146,8 @@ def _create(found: Plan, folder: str, described: Described, shell: Shell, output
     tell(lambda page: write_plan(page, shown, shell, None))
     tell(lambda page: write_downloads(page, shown))
     with following() as console:
-        created = api.create(found, folder, described, shell=shell, console=console)
+        created = api.create(found, folder, overrides, shell=shell, console=console)
     with progress_bar("") as progress:
-        created = api.verified(created, described, progress=progress)
+        created = api.verified(created, overrides, progress=progress)
     emit(create_view(created, shell, output.verbose), output)
     return int(created.last_report.fails(output.strict))

@@ -11,10 +11,10 @@ from cudafit.cli.confirm import confirm, yes_option
 from cudafit.cli.formats import Output, emit, output_options
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
-from cudafit.model.machine import Described
+from cudafit.model.machine import MachineOverrides
 
 if TYPE_CHECKING:
-    from cudafit.model.examined import Mending
+    from cudafit.model.project_result import ProjectFix
 
 
 @click.command()
@@ -33,7 +33,7 @@ def project(
     fix: bool,
     diff: bool,
     yes: bool,
-    described: Described,
+    overrides: MachineOverrides,
     output: Output,
 ) -> int:
     """Will this repository build and run here?
@@ -56,14 +56,14 @@ def project(
         raise click.UsageError("--yes goes with --fix.")
     with ExitStack() as reading:
 
-        def agree(mending: Mending) -> bool:
+        def agree(project_fix: ProjectFix) -> bool:
             reading.close()
-            tell(lambda page: write_offer(page, mending))
+            tell(lambda page: write_offer(page, project_fix))
             return confirm("Make this change?", yes)
 
         found = api.project(
             folder,
-            described,
+            overrides,
             python=python,
             resolve=resolve,
             diff=diff,

@@ -26,7 +26,7 @@ def undo(folder: str | None, yes: bool, forget: bool, output: Output) -> int:
     """
     from cudafit.api import undo as api
     from cudafit.cli.following import following, tell
-    from cudafit.model.outcome import Undoing
+    from cudafit.model.applied import Undoing
     from cudafit.render.undo import undo_view, write_undoing
 
     def agree(undoing: Undoing) -> bool:

@@ -6,7 +6,7 @@ import click
 
 from cudafit.cli.formats import Output, emit, output_options
 from cudafit.cli.output import progress_bar
-from cudafit.model.trial import TIMEOUT, Device
+from cudafit.model.probe_run import TIMEOUT, Device
 
 
 @click.command()

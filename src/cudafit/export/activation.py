@@ -6,17 +6,17 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from cudafit.export.shell import edit
-from cudafit.model.change import EditVariable
+from cudafit.model.action import SetVariable
 
 _DEACTIVATE = "deactivate () {\n"
 
 
-def can_be_kept(change: EditVariable) -> bool:
+def can_be_kept(change: SetVariable) -> bool:
     """What is to be taken off was put there by the user's profile, and conda rewrites PATH."""
     return bool(change.first) and change.name != "PATH"
 
 
-def on_activation(changes: Sequence[EditVariable], prefix: str) -> str:
+def on_activation(changes: Sequence[SetVariable], prefix: str) -> str:
     lines = ["# Added by cudafit."]
     for change in changes:
         name, old = change.name, f"_CUDAFIT_OLD_{change.name}"
@@ -26,7 +26,7 @@ def on_activation(changes: Sequence[EditVariable], prefix: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def on_deactivation(changes: Sequence[EditVariable], indent: str = "") -> str:
+def on_deactivation(changes: Sequence[SetVariable], indent: str = "") -> str:
     lines = ["# Added by cudafit."]
     for change in changes:
         name, old = change.name, f"_CUDAFIT_OLD_{change.name}"
@@ -40,14 +40,14 @@ def on_deactivation(changes: Sequence[EditVariable], indent: str = "") -> str:
     return "".join(f"{indent}{line}\n" for line in lines)
 
 
-def venv_script(script: str, changes: Sequence[EditVariable], prefix: str) -> str:
+def venv_script(script: str, changes: Sequence[SetVariable], prefix: str) -> str:
     """A venv has no hooks, so its own bin/activate is added to."""
     script = script.replace(_DEACTIVATE, _DEACTIVATE + on_deactivation(changes, "    "), 1)
     return f"{script}\n{on_activation(changes, prefix)}"
 
 
 def once_active(
-    variables: Mapping[str, str], changes: Sequence[EditVariable], prefix: str, separator: str = ":"
+    variables: Mapping[str, str], changes: Sequence[SetVariable], prefix: str, separator: str = ":"
 ) -> dict[str, str]:
     """What `on_activation` makes of these variables."""
     after = dict(variables)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from cudafit.export.files import plan_file
 from cudafit.export.shell import assignment, edit, line, quoted, usual_shell
 from cudafit.export.steps import filling, in_place, making, pip_of
-from cudafit.model.change import CallFirst, Change, EditVariable, Install, Rebuild, Setup
+from cudafit.model.action import Action, CallFirst, Install, Rebuild, Setup, SetVariable
+from cudafit.model.environment import Environment
 from cudafit.model.plan import Plan, Shell, SourceBuild, Via
-from cudafit.model.stack import Stack
 
 
 def remark(text: str, shell: Shell) -> str:
@@ -20,9 +20,9 @@ def remark(text: str, shell: Shell) -> str:
     return f"{'rem' if shell == 'cmd' else '#'} {text}"
 
 
-def spelt_out(plan: Plan, shell: Shell | None, conda: str, file: str | None) -> Plan:
-    windows = plan.stack.machine.os == "windows"
-    shell = shell or usual_shell(plan.stack.machine.os)
+def render_commands(plan: Plan, shell: Shell | None, conda: str, file: str | None) -> Plan:
+    windows = plan.environment.machine.os == "windows"
+    shell = shell or usual_shell(plan.environment.machine.os)
     if plan.source_build:
         return replace(plan, commands=tuple(_from_source(plan.source_build, shell)))
     if plan.setup is None:
@@ -73,21 +73,21 @@ def _from_source(build: SourceBuild, shell: Shell) -> Iterator[str]:
     yield from (line(step, shell) for step in build.steps)
 
 
-def for_change(change: Change, stack: Stack) -> Iterator[str]:
+def action_commands(change: Action, env: Environment) -> Iterator[str]:
     """For the environment that the Stack was read from, with that environment's own installer."""
-    shell = usual_shell(stack.machine.os)
-    if isinstance(change, EditVariable):
-        yield edit(change, shell, stack.machine.variable(change.name), "")
+    shell = usual_shell(env.machine.os)
+    if isinstance(change, SetVariable):
+        yield edit(change, shell, env.machine.variable(change.name), "")
     elif isinstance(change, Install) and change.setup.python:
-        via: Via = "conda" if stack.python.kind == "conda" else "uv" if pip_of(stack).uv else "pip"
-        conda = stack.python.conda or "conda"
-        yield from _new_environment(change.setup, via, shell, stack.machine.os == "windows", conda)
+        via: Via = "conda" if env.python.kind == "conda" else "uv" if pip_of(env).uv else "pip"
+        conda = env.python.conda or "conda"
+        yield from _new_environment(change.setup, via, shell, env.machine.os == "windows", conda)
     elif isinstance(change, Install):
-        yield from _in_place(change.setup, stack, shell)
+        yield from _in_place(change.setup, env, shell)
     elif isinstance(change, CallFirst):
         yield remark(f"in your program: {change.call}", shell)
     elif isinstance(change, Rebuild):
-        yield from _rebuild(change, stack, shell)
+        yield from _rebuild(change, env, shell)
 
 
 def _by_hand(setup: Setup, shell: Shell) -> Iterator[str]:
@@ -107,14 +107,14 @@ def _each_time(setup: Setup, shell: Shell, prefix: str) -> Iterator[str]:
     yield from (remark(f"in your program, first call {call}", shell) for call in setup.calls)
 
 
-def _in_place(setup: Setup, stack: Stack, shell: Shell) -> Iterator[str]:
+def _in_place(setup: Setup, env: Environment, shell: Shell) -> Iterator[str]:
     yield from _by_hand(setup, shell)
-    yield from (line(words, shell) for words in in_place(setup, stack))
-    yield from _each_time(setup, shell, shlex.quote(stack.python.prefix or ""))
+    yield from (line(words, shell) for words in in_place(setup, env))
+    yield from _each_time(setup, shell, shlex.quote(env.python.prefix or ""))
 
 
-def _rebuild(change: Rebuild, stack: Stack, shell: Shell) -> Iterator[str]:
-    package = stack.package(change.package)
+def _rebuild(change: Rebuild, env: Environment, shell: Shell) -> Iterator[str]:
+    package = env.package(change.package)
     numbers = [f"{capability.major}{capability.minor}" for capability in change.capabilities]
     if change.cuda:
         yield remark(f"install CUDA Toolkit {change.cuda}, and set CUDA_HOME to it", shell)
@@ -132,4 +132,4 @@ def _rebuild(change: Rebuild, stack: Stack, shell: Shell) -> Iterator[str]:
         return
     yield remark("delete the build folder in its source, if there is one", shell)
     fresh = ["--no-cache-dir", "--no-build-isolation", *["-e"] * change.editable]
-    yield line(pip_of(stack).reinstall(*fresh, change.source), shell)
+    yield line(pip_of(env).reinstall(*fresh, change.source), shell)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cudafit.export.shell import edit
-from cudafit.model.change import Pin, Setup
+from cudafit.model.action import Pin, Setup
 from cudafit.model.plan import PlanFile, Shell, Via
 
 CHANNEL = ("--override-channels", "-c", "conda-forge")

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from cudafit.model.change import EditVariable
+from cudafit.model.action import SetVariable
 from cudafit.model.machine import Os
 from cudafit.model.plan import Shell
 
@@ -40,7 +40,7 @@ def assignment(name: str, value: str, shell: Shell) -> str:
     return f"set {quoted(f'{name}={value}', shell)}"
 
 
-def edit(change: EditVariable, shell: Shell, current: str | None, prefix: str) -> str:
+def edit(change: SetVariable, shell: Shell, current: str | None, prefix: str) -> str:
     """`current` is its value, where known. `prefix` is shell text for the environment's folder."""
     name = change.name
     if not change.first:
@@ -57,7 +57,7 @@ def edit(change: EditVariable, shell: Shell, current: str | None, prefix: str) -
     return f'export {name}={value}"${{{name}:+:${name}}}"'
 
 
-def _without(change: EditVariable, shell: Shell, current: str) -> str:
+def _without(change: SetVariable, shell: Shell, current: str) -> str:
     name, posix = change.name, shell == "posix"
     entries = re.split(r"[\s:]+" if name == "LD_PRELOAD" else "[:;]" if posix else ";", current)
     kept = [entry for entry in entries if entry and entry not in change.remove]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudafit.export.files import CHANNEL, conda_specs, install_words
-from cudafit.model.change import Setup
+from cudafit.model.action import Setup
+from cudafit.model.environment import Environment
 from cudafit.model.plan import Via
-from cudafit.model.stack import Stack
 
 Words = tuple[str, ...]
 
@@ -34,15 +34,15 @@ class Pip(NamedTuple):
         return (self.python or "python", "-m", "pip", verb)
 
 
-def pip_of(stack: Stack) -> Pip:
+def pip_of(env: Environment) -> Pip:
     """A venv that uv made has no pip, unless it was asked for one."""
-    by_uv = any(package.installer == "uv" for package in stack.packages)
-    return Pip(stack.python.executable or "python", by_uv and stack.package("pip") is None)
+    by_uv = any(package.installer == "uv" for package in env.packages)
+    return Pip(env.python.executable or "python", by_uv and env.package("pip") is None)
 
 
-def in_place(setup: Setup, stack: Stack) -> Iterator[Words]:
+def in_place(setup: Setup, env: Environment) -> Iterator[Words]:
     """For the environment that the Stack was read from, with that environment's own installer."""
-    pip, python = pip_of(stack), stack.python
+    pip, python = pip_of(env), env.python
     if setup.remove:
         yield pip.uninstall(*setup.remove)
     if setup.conda:

@@ -136,7 +136,7 @@ def follow(
     return Outcome("", _text(bytes(errors)), status, failure)
 
 
-def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
+def run_in_thread(work: Callable[[], T]) -> Callable[[], T]:
     """Start work that mostly waits for children. Calling the answer waits for its result."""
     results: list[T] = []
     errors: list[Exception] = []

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from cudafit.formats.binary import linkable, read_binary
-from cudafit.formats.elf import Elf
-from cudafit.formats.ldcache import read_ld_cache
-from cudafit.formats.pe import Pe
-from cudafit.formats.source import FormatError, Source, reason
+from cudafit.binary.elf import Elf
+from cudafit.binary.ldcache import read_ld_cache
+from cudafit.binary.pe import Pe
+from cudafit.binary.read import linkable, read_binary
+from cudafit.binary.source import FormatError, Source, reason
 from cudafit.host.cache import Cache
 from cudafit.host.host import Host
 from cudafit.model.binary import Binary

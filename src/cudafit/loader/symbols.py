@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from cudafit.formats.source import FormatError, reason
+from cudafit.binary.source import FormatError, reason
 from cudafit.loader.files import Files
 from cudafit.loader.process import Opening, Process
 from cudafit.loader.search import Loaded
@@ -49,10 +49,10 @@ def misses(process: Process) -> list[Miss]:
         )
     )
     try:
-        unbound = files.cache.get(key, list[list[Import]], lambda: _unbound(files, pending))
+        undefined = files.cache.get(key, list[list[Import]], lambda: _unbound(files, pending))
     except _Unreadable:
         return found
-    for (asker, opening), symbols in zip(pending, unbound, strict=True):
+    for (asker, opening), symbols in zip(pending, undefined, strict=True):
         if process.program is None:
             symbols = [symbol for symbol in symbols if not _PYTHON_CALL.match(symbol.name)]
         for library in dict.fromkeys(symbol.library for symbol in symbols):

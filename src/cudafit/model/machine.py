@@ -95,7 +95,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     def variable(self, name: str) -> str | None:
         return dict(self.variables).get(name)
 
-    def at_rest(self) -> Machine:
+    def static_facts(self) -> Machine:
         """Without what passes: variables, memory in use, and faults of the driver's state."""
         gpus = self.gpus and tuple(
             Gpu(g.name, g.capability, g.origin, visible=g.visible) for g in self.gpus
@@ -107,7 +107,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
         return next((tool for tool in self.tools or () if tool.name == name), None)
 
 
-class Described(Struct, frozen=True):
+class MachineOverrides(Struct, frozen=True):
     """What the user says of a machine, with the options that every command shares."""
 
     gpus: tuple[str, ...] = ()
@@ -121,4 +121,4 @@ class Described(Struct, frozen=True):
     """A file that stands in for this machine; the rest is laid over it."""
 
 
-AS_IT_IS = Described()
+NO_OVERRIDES = MachineOverrides()

@@ -47,11 +47,11 @@ class Library(Struct, frozen=True, omit_defaults=True):
     precedence: Precedence = "usual"
 
 
-class Link(Struct, frozen=True, omit_defaults=True):
+class NeededLibrary(Struct, frozen=True, omit_defaults=True):
     """A library that a package needs."""
 
     name: str
-    wanted_by: str
+    needed_by: str
     optional: bool = False
     """Only some features fail without it."""
     state: Literal["found", "missing", "not-looked-for"] = "not-looked-for"
@@ -63,17 +63,17 @@ class Link(Struct, frozen=True, omit_defaults=True):
     part_of_framework: bool = False
 
 
-class Unbound(Struct, frozen=True, omit_defaults=True):
+class UndefinedSymbols(Struct, frozen=True, omit_defaults=True):
     """Symbols, or symbol versions, that a binary asks for and no loaded library has."""
 
-    wanted_by: str
+    needed_by: str
     names: tuple[str, ...]
     """The first few."""
     count: int = 1
     library: str | None = None
     """The one that should have them, where that is known."""
     winner: Library | None = None
-    cure: Library | None = None
+    provider: Library | None = None
     """Another copy of that library, which has them."""
     optional: bool = False
 
@@ -104,8 +104,8 @@ class Build(Struct, frozen=True, omit_defaults=True):
     """The version of the framework that it extends, if it records one."""
     modules: tuple[Module, ...] = ()
     """Those that hold GPU code, the main one first."""
-    links: tuple[Link, ...] = ()
-    unbound: tuple[Unbound, ...] = ()
+    links: tuple[NeededLibrary, ...] = ()
+    undefined: tuple[UndefinedSymbols, ...] = ()
     variants: tuple[Version, ...] = ()
     """The CUDA releases for which it has a library each, when it is not known which would load."""
     for_other_python: tuple[str, ...] = ()

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cudafit.model.change import Setup
-from cudafit.model.stack import Stack
+from cudafit.model.action import Setup
+from cudafit.model.environment import Environment
 
 Via = Literal["pip", "uv", "conda", "docker"]
 Shell = Literal["posix", "powershell", "cmd"]
@@ -28,7 +28,7 @@ class PlanFile(Struct, frozen=True):
 class Plan(Struct, frozen=True, kw_only=True):
     possible: bool | None
     """None where the request lies beyond the catalog."""
-    stack: Stack
+    environment: Environment
     """The machine, and the packages as the catalog predicts them."""
     via: Via = "pip"
     setup: Setup | None = None

@@ -20,7 +20,7 @@ Form = Literal["item", "arch", "value", "fixed"]
 """One of a list; a lone -arch, which -gencode may follow; room for one target; not editable."""
 
 
-class Spot(Struct, frozen=True):
+class Location(Struct, frozen=True):
     """Something that a file says."""
 
     path: str
@@ -50,7 +50,7 @@ class Flag(Struct, frozen=True, kw_only=True):
     """A condition in the build decides whether it applies."""
 
 
-class Place(Struct, frozen=True, kw_only=True):
+class ArchFlagGroup(Struct, frozen=True, kw_only=True):
     """Flags that end up in one compilation."""
 
     path: str
@@ -74,22 +74,22 @@ class Place(Struct, frozen=True, kw_only=True):
         )
 
 
-class Named(Struct, frozen=True, kw_only=True):
+class NamedTool(Struct, frozen=True, kw_only=True):
     """A toolkit or compiler that a build file names outright."""
 
-    spot: Spot
+    location: Location
     kind: Literal["toolkit", "nvcc", "compiler"]
     version: Version | None = None
     present: bool | None = None
 
 
 class AbiFlag(Struct, frozen=True):
-    spot: Spot
+    location: Location
     cxx11: bool | None
     """None for a command that compiles against a framework, and leaves it to the compiler."""
 
 
-class Product(Struct, frozen=True, kw_only=True):
+class BuildArtifact(Struct, frozen=True, kw_only=True):
     """What an earlier build left in the tree."""
 
     path: str
@@ -105,12 +105,12 @@ class Product(Struct, frozen=True, kw_only=True):
     """git has it, or could not be asked."""
 
 
-class Use(Struct, frozen=True, kw_only=True):
+class ApiUse(Struct, frozen=True, kw_only=True):
     """Code that only some versions of a package can run."""
 
     package: str
     versions: str
-    spots: tuple[Spot, ...]
+    locations: tuple[Location, ...]
     """The first few, one for each file."""
     instead: str = ""
     source: str = ""
@@ -121,17 +121,17 @@ class Demand(Struct, frozen=True):
 
     name: str
     versions: str
-    spot: Spot
+    location: Location
 
 
-class Listing(Struct, frozen=True, kw_only=True):
+class Manifest(Struct, frozen=True, kw_only=True):
     """What one file says that the project needs."""
 
     path: str
     kind: Literal["requirements", "metadata", "environment", "image", "lock", "readme"]
     demands: tuple[Demand, ...] = ()
     """Python, CUDA and cuDNN go by the names python, cuda and cudnn."""
-    indexes: tuple[Spot, ...] = ()
+    indexes: tuple[Location, ...] = ()
     """Each text is one of pip's options with its value."""
     left_out: tuple[str, ...] = ()
     aside: bool = False
@@ -140,11 +140,11 @@ class Listing(Struct, frozen=True, kw_only=True):
 class Stage(Struct, frozen=True, kw_only=True):
     """One FROM of a Dockerfile; the spot's text is the image."""
 
-    spot: Spot
+    location: Location
     cuda: Version | None = None
     cudnn: Version | None = None
     flavour: Literal["base", "runtime", "devel", "cpu"] | None = None
-    compiles: Spot | None = None
+    compiles: Location | None = None
     demands: tuple[Demand, ...] = ()
     brings_cuda: bool = False
     """It installs CUDA's packages itself."""
@@ -155,24 +155,24 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     compiles: bool = False
     builders: tuple[str, ...] = ()
     """The files that start a build."""
-    places: tuple[Place, ...] = ()
-    named: tuple[Named, ...] = ()
+    flag_groups: tuple[ArchFlagGroup, ...] = ()
+    named: tuple[NamedTool, ...] = ()
     abi_flags: tuple[AbiFlag, ...] = ()
     cxx11: bool | None = None
     """The C++ ABI of the installed framework, where it was read."""
-    products: tuple[Product, ...] = ()
-    empty_submodules: tuple[Spot, ...] = ()
+    artifacts: tuple[BuildArtifact, ...] = ()
+    empty_submodules: tuple[Location, ...] = ()
     frameworks: tuple[str, ...] = ()
     """Those that it stands on, the main one first."""
     imports: tuple[str, ...] = ()
-    uses: tuple[Use, ...] = ()
-    mixed_keras: tuple[Spot, ...] = ()
-    device_settings: tuple[Spot, ...] = ()
+    uses: tuple[ApiUse, ...] = ()
+    mixed_keras: tuple[Location, ...] = ()
+    device_settings: tuple[Location, ...] = ()
     """Each text is a value of CUDA_VISIBLE_DEVICES."""
-    listings: tuple[Listing, ...] = ()
+    manifests: tuple[Manifest, ...] = ()
     demands: tuple[Demand, ...] = ()
     """Those of the usual way to install it."""
     stages: tuple[Stage, ...] = ()
-    gpuless_services: tuple[Spot, ...] = ()
+    gpuless_services: tuple[Location, ...] = ()
     replaced: tuple[tuple[str, str], ...] | None = None
     """Where the Stack holds a plan's packages: names and versions of those installed now."""

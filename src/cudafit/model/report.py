@@ -6,11 +6,11 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from cudafit.model.action import Action
 from cudafit.model.binary import Binary
-from cudafit.model.change import Change
 from cudafit.model.code import Support
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap, Layer
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 
 Severity = Literal["error", "warning", "note"]
@@ -24,7 +24,7 @@ class Fix(Struct, frozen=True):
     summary: str
     commands: tuple[str, ...] = ()
     """`export` makes these from the changes, where there are any."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[Action, ...] = ()
     predicted: bool = False
     """On the changed Stack the rules no longer find the fault, and find no new one."""
 
@@ -56,7 +56,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 class Report(Struct, frozen=True):
     verdict: Verdict
-    stack: Stack
+    environment: Environment
     findings: tuple[Finding, ...]
     gaps: tuple[Gap, ...]
     assumed: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class Inspected(Struct, frozen=True):
 
 class Inspection(Struct, frozen=True):
     binaries: tuple[Inspected, ...]
-    stack: Stack
+    environment: Environment
     report: Report | None
     """Only if a machine was described."""
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from cudafit.model.probe_run import Device
 from cudafit.model.report import Report
-from cudafit.model.trial import Device
 
 
 class Verification(Struct, frozen=True):
@@ -16,8 +16,10 @@ class Verification(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         """A framework computed, and every probe agreed with the CPU."""
-        trials = self.report.stack.trials
-        return any(trial.package for trial in trials) and all(trial.passed for trial in trials)
+        probe_runs = self.report.environment.probe_runs
+        return any(probe_run.package for probe_run in probe_runs) and all(
+            probe_run.passed for probe_run in probe_runs
+        )
 
     @property
     def verified(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudafit.model.outcome import Created
+from cudafit.model.applied import Created
 from cudafit.model.plan import Plan, Shell
 from cudafit.render.document import Document, plan_document, report_document
 from cudafit.render.page import Page

@@ -6,10 +6,10 @@ import json
 
 from cudafit.export.shell import line
 from cudafit.model.code import isa_of, ptx_of, sass_of
+from cudafit.model.environment import Environment
 from cudafit.model.package import Package
 from cudafit.model.plan import Plan, Shell
 from cudafit.model.report import Finding, Inspected, Inspection, Report
-from cudafit.model.stack import Stack
 from cudafit.render.summary import cudnn_in_use, is_named, shown_packages
 
 SCHEMA = 1
@@ -25,7 +25,7 @@ def as_json(document: Document) -> str:
 def report_document(report: Report) -> Document:
     return {
         "verdict": report.verdict,
-        "stack": _stack(report.stack),
+        "stack": _stack(report.environment),
         "findings": [_finding(finding) for finding in report.findings],
         "gaps": [gap.text for gap in report.gaps],
         "assumed": report.assumed,
@@ -35,8 +35,8 @@ def report_document(report: Report) -> Document:
 def inspection_document(inspection: Inspection) -> Document:
     document: Document = {
         "binaries": [_binary(inspected) for inspected in inspection.binaries],
-        "wheels": [_wheel(package) for package in inspection.stack.packages],
-        "gaps": [gap.text for gap in inspection.stack.gaps],
+        "wheels": [_wheel(package) for package in inspection.environment.packages],
+        "gaps": [gap.text for gap in inspection.environment.gaps],
     }
     return document | (report_document(inspection.report) if inspection.report else {})
 
@@ -65,8 +65,8 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _stack(stack: Stack) -> Document:
-    machine = stack.machine
+def _stack(env: Environment) -> Document:
+    machine = env.machine
     return {
         "gpus": [
             {"name": gpu.name, "compute_capability": _text(gpu.capability)}
@@ -75,10 +75,10 @@ def _stack(stack: Stack) -> Document:
         "driver": _text(machine.driver.version),
         "os": machine.os,
         "arch": machine.arch,
-        "python": _text(stack.python.version),
+        "python": _text(env.python.version),
         "cuda": _text(machine.cuda),
-        "cudnn": _text(cudnn_in_use(stack)),
-        "packages": {package.name: package.version or None for package in shown_packages(stack)},
+        "cudnn": _text(cudnn_in_use(env)),
+        "packages": {package.name: package.version or None for package in shown_packages(env)},
     }
 
 

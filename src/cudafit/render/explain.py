@@ -31,10 +31,10 @@ def _sections(found: Explanation) -> Iterator[Section]:
 
 
 def _setup(report: Report) -> str:
-    stack = report.stack
-    parts = [gpu.name for gpu in stack.machine.gpus or ()][:1]
-    parts += [str(package) for package in stack.packages if package.version][:1]
-    return ", ".join(parts) or stack.machine.os or "not stated"
+    env = report.environment
+    parts = [gpu.name for gpu in env.machine.gpus or ()][:1]
+    parts += [str(package) for package in env.packages if package.version][:1]
+    return ", ".join(parts) or env.machine.os or "not stated"
 
 
 def _verdict(report: Report) -> str:
@@ -53,7 +53,9 @@ def _closing(found: Explanation) -> str | None:
             return "the program itself is the likeliest cause, and the text cannot tell for sure."
         return "the error is the program's own; nothing shows the environment to be at fault."
     more = (
-        "" if not report.stack.told else " On the machine itself, `cudafit check` reads far more."
+        ""
+        if not report.environment.told
+        else " On the machine itself, `cudafit check` reads far more."
     )
     if found.unrecognised:
         return f"the error was not recognised, and nothing else shows a fault.{more}"

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from cudafit.catalog.packages import project_of
 from cudafit.export.shell import edit, line, usual_shell
-from cudafit.model.change import ChangeDriver, Install
+from cudafit.model.action import Install, UseDriver
+from cudafit.model.applied import Fixed, Offer
+from cudafit.model.environment import Environment
 from cudafit.model.machine import Machine
-from cudafit.model.outcome import Fixed, Offer
 from cudafit.model.report import Fix, Report
-from cudafit.model.stack import Stack
 from cudafit.render.document import Document, report_document
 from cudafit.render.page import Page
 from cudafit.render.report import TONES, write_report
@@ -22,7 +22,7 @@ from cudafit.rules.base import listed
 
 
 def write_offer(page: Page, offer: Offer, report: Report) -> None:
-    finding, prefix = offer.finding, report.stack.python.prefix or ""
+    finding, prefix = offer.finding, report.environment.python.prefix or ""
     page.paragraph(finding.summary, (label(finding), TONES[finding.severity]), tone="strong")
     title = f"To {offer.fix.summary}, cudafit will run:"
     if offer.commands:
@@ -49,7 +49,7 @@ def fix_view(fixed: Fixed, verbose: bool = False) -> View:
     section = Section("", _fix_paragraphs(fixed))
     fault = next((each for each in report.findings if each.severity != "note"), None)
     by_hand = fault.fixes if fault and fixed.ending == "by-hand" else ()
-    steps = tuple(_steps_by_hand(by_hand, report.stack))
+    steps = tuple(_steps_by_hand(by_hand, report.environment))
 
     def write(page: Page) -> None:
         # Otherwise the report would repeat what the offer has just said.
@@ -74,7 +74,9 @@ def fix_view(fixed: Fixed, verbose: bool = False) -> View:
 
 
 def _commands(offer: Offer, report: Report) -> tuple[str, ...]:
-    return tuple(line(words, usual_shell(report.stack.machine.os)) for words in offer.commands)
+    return tuple(
+        line(words, usual_shell(report.environment.machine.os)) for words in offer.commands
+    )
 
 
 def _fix_paragraphs(fixed: Fixed) -> tuple[str, ...]:
@@ -103,18 +105,18 @@ def _fix_paragraphs(fixed: Fixed) -> tuple[str, ...]:
     return tuple(texts)
 
 
-def _steps_by_hand(fixes: tuple[Fix, ...], stack: Stack) -> Iterator[Section]:
+def _steps_by_hand(fixes: tuple[Fix, ...], env: Environment) -> Iterator[Section]:
     changes = [change for fix in fixes for change in fix.changes]
     installs = [change for change in changes if isinstance(change, Install)]
-    shared = stack.python.kind not in ("venv", "conda")
+    shared = env.python.kind not in ("venv", "conda")
     if installs and (shared or installs[0].setup.python):
-        projects = (project_of(package.name) for package, _ in stack.builds())
+        projects = (project_of(package.name) for package, _ in env.builds())
         if names := list(dict.fromkeys(filter(None, projects))):
             words = ["cudafit", "plan", *names, "--create", "gpu-env"]
-            command = line(words, usual_shell(stack.machine.os))
+            command = line(words, usual_shell(env.machine.os))
             yield Section("", ("To get an environment of your own that fits:",), lines=(command,))
-    if any(isinstance(change, ChangeDriver) for change in changes):
-        yield Section("", (f"For the driver: {_driver(stack.machine)}",))
+    if any(isinstance(change, UseDriver) for change in changes):
+        yield Section("", (f"For the driver: {_driver(env.machine)}",))
 
 
 def _driver(machine: Machine) -> str:

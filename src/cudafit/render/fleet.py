@@ -92,7 +92,7 @@ def _opening(fleet: Fleet) -> str:
 
 
 def _gpus(group: Group) -> str:
-    gpus = group.report.stack.machine.gpus
+    gpus = group.report.environment.machine.gpus
     counts = Counter(re.sub(r"^(NVIDIA )?(GeForce )?", "", gpu.name) for gpu in gpus or ())
     named = ", ".join(f"{n} x {name}" if n > 1 else name for name, n in counts.items())
     return named or ("unknown" if gpus is None else "none")
@@ -101,10 +101,10 @@ def _gpus(group: Group) -> str:
 def _groups(fleet: Fleet, verbose: bool) -> Iterator[Section]:
     rows = []
     for number, group in enumerate(fleet.groups, 1):
-        stack = group.report.stack
-        frameworks = [str(package) for package, build in stack.builds() if build.framework]
-        software = frameworks + [f"Python {stack.python.version}"] * bool(stack.python.version)
-        driver = str(stack.machine.driver.version or "none")
+        env = group.report.environment
+        frameworks = [str(package) for package, build in env.builds() if build.framework]
+        software = frameworks + [f"Python {env.python.version}"] * bool(env.python.version)
+        driver = str(env.machine.driver.version or "none")
         size = f"{len(group.nodes):,}"
         rows.append(
             (str(number), size, group.report.verdict, _gpus(group), driver, ", ".join(software))
@@ -160,7 +160,7 @@ def _plans(fleet: Fleet) -> Iterator[Section]:
             yield _headed(f"{lead} for {wanted}", each.groups, fleet)
         else:
             yield _headed(f"No plan for {wanted}", each.groups, fleet, f"{plan_opening(plan)}:")
-        for section in plan_sections(plan, usual_shell(plan.stack.machine.os), None):
+        for section in plan_sections(plan, usual_shell(plan.environment.machine.os), None):
             brief = bool(plan.possible) and section.title == "Why"
             titled = section.title not in ("Commands", "Why") or brief
             yield section._replace(title=section.title if titled else "", folded=brief)
@@ -186,7 +186,7 @@ def _architectures(fleet: Fleet) -> Iterator[Section]:
             if toolkits
             else "The catalog knows no toolkit for these GPUs."
         )
-        shell = usual_shell(fleet.groups[found.groups[0]].report.stack.machine.os)
+        shell = usual_shell(fleet.groups[found.groups[0]].report.environment.machine.os)
         lines = (
             assignment("TORCH_CUDA_ARCH_LIST", _torch_list(found), shell),
             assignment("CUDAARCHS", _cmake_list(found), shell),
@@ -206,7 +206,10 @@ def _document(fleet: Fleet) -> Document:
         "not_asked": fleet.not_asked,
         "requirements": fleet.requirements,
         "plans": [
-            {"groups": p.groups, **plan_document(p.plan, usual_shell(p.plan.stack.machine.os))}
+            {
+                "groups": p.groups,
+                **plan_document(p.plan, usual_shell(p.plan.environment.machine.os)),
+            }
             for p in fleet.plans
         ],
         "architectures": [

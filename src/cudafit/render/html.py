@@ -79,7 +79,7 @@ def _render(template: str, view: View, redact: Callable[[str], str], **values: o
             report=report,
             verdict=report.verdict if report else view.verdict,
             slabs=_slabs(report) if report else [],
-            matrix=view.matrix or (report and of_stack(report.stack)),
+            matrix=view.matrix or (report and of_stack(report.environment)),
             clean=Cleaner(redact),
             **values,
         )
@@ -101,7 +101,7 @@ def _slabs(report: Report) -> list[_Slab]:
     depth = {layer: index for index, layer in enumerate(_DOWNWARDS)}
     slabs = [
         _Slab(row, row_state(report, row), [fault for fault in faults if bears(fault[1], row)])
-        for row in sorted(layer_rows(report.stack), key=lambda row: depth.get(row.layer, -1))
+        for row in sorted(layer_rows(report.environment), key=lambda row: depth.get(row.layer, -1))
     ]
     cause = next((finding for finding in report.findings if finding.severity == "error"), None)
     return _linked(slabs, cause) if cause else slabs

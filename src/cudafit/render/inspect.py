@@ -52,12 +52,12 @@ def _sections(inspection: Inspection, verbose: bool) -> Iterator[Section]:
     def table(fields: Fields) -> tuple[tuple[str, ...], ...]:
         return (("", ""), *((name, str(value)) for name, value in fields if value))
 
-    for package in inspection.stack.packages:
+    for package in inspection.environment.packages:
         yield Section(str(package), table=table(_wheel_fields(package)))
     if needs := _needs(inspection):
         yield Section("They need", (needs,))
-    if inspection.stack.gaps and not inspection.report:
-        yield Section("Not read", tuple(gap.text for gap in inspection.stack.gaps))
+    if inspection.environment.gaps and not inspection.report:
+        yield Section("Not read", tuple(gap.text for gap in inspection.environment.gaps))
     several = len(inspection.binaries) > 1
     for entry in inspection.binaries if verbose or not several else ():
         fields = [("path", entry.path), *_binary_fields(entry.binary, verbose)]
@@ -77,7 +77,7 @@ def _opening(inspection: Inspection) -> str:
 def _write_inspection(
     page: Page, inspection: Inspection, matrix: Matrix | None, verbose: bool = False
 ) -> None:
-    for package in inspection.stack.packages:
+    for package in inspection.environment.packages:
         _write_fields(page, str(package), _wheel_fields(package))
     if matrix:
         _write_table(page, matrix)
@@ -94,7 +94,7 @@ def _write_inspection(
         glibc = max(filter(None, (b.newest_needed("GLIBC") for b in binaries)), default=None)
         need = f", which need glibc {glibc} or newer" if glibc else ""
         page.line((f"{len(binaries)} binaries{need}; -v describes each.", "faint"))
-    for gap in () if inspection.report else inspection.stack.gaps:
+    for gap in () if inspection.report else inspection.environment.gaps:
         page.paragraph(gap.text, ("not read: ", "warn"))
     page.gap()
 
@@ -133,7 +133,7 @@ def _binary_fields(binary: Binary, verbose: bool) -> Fields:
 
 def _needs(inspection: Inspection) -> str:
     """The GPU libraries of several loose binaries; a wheel or a single binary lists its own."""
-    if inspection.stack.packages or len(inspection.binaries) == 1:
+    if inspection.environment.packages or len(inspection.binaries) == 1:
         return ""
     names = (name for entry in inspection.binaries for name in entry.binary.needed)
     return " ".join(dict.fromkeys(filter(library_stem, names)))

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from cudafit.catalog.libraries import library_title, version_of
 from cudafit.model.code import target
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Layer
 from cudafit.model.machine import Gpu
 from cudafit.model.package import Build, Package
 from cudafit.model.project import ITSELF
 from cudafit.model.report import Report
-from cudafit.model.stack import Stack
 from cudafit.render.page import Page, Tone
 from cudafit.render.summary import cudnn_in_use
 from cudafit.rules.driver_age import driver_level
@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 
 def write_layers(page: Page, report: Report, verbose: bool) -> None:
-    rows = list(layer_rows(report.stack))
+    rows = list(layer_rows(report.environment))
     marks = [_MARKS[row_state(report, row)] for row in rows]
     width = max((len(row.label) for row in rows), default=0) + 2
     for row, (symbol, word, tone) in zip(rows, marks, strict=True):
@@ -63,34 +63,34 @@ def row_state(report: Report, row: Row) -> str:
             return severity
     doubted = any(gap.decisive and bears(gap.layer, gap.subject) for gap in report.gaps)
     # A text seldom says enough to clear a layer.
-    if report.stack.told and report.verdict != "fits" and row.state == "fine":
+    if report.environment.told and report.verdict != "fits" and row.state == "fine":
         return "idle"
     return "unknown" if doubted and row.state != "idle" else row.state
 
 
-def layer_rows(stack: Stack) -> Iterator[Row]:
-    machine, python = stack.machine, stack.python
-    if not stack.told or machine.gpus is not None:
+def layer_rows(env: Environment) -> Iterator[Row]:
+    machine, python = env.machine, env.python
+    if not env.told or machine.gpus is not None:
         yield _gpus(machine.gpus)
-    if not stack.told or machine.driver.version or machine.driver.cuda:
-        yield _driver(stack)
+    if not env.told or machine.driver.version or machine.driver.cuda:
+        yield _driver(env)
     if machine.os:
-        yield _system(stack)
+        yield _system(env)
     if python.version or python.executable:
         where = f" ({python.kind}) at {python.prefix}" if python.prefix else ""
         yield Row("python", "Python", f"{python.version or 'unknown'}{where}")
-    builds = list(stack.builds())
+    builds = list(env.builds())
     for package, build in builds:
         yield _package(package, build)
-    for package in stack.packages if stack.told else ():
+    for package in env.packages if env.told else ():
         if package.version and not package.build:
             yield Row("package", package.name, package.version, "idle", package.name)
-    if not builds and not stack.told:
+    if not builds and not env.told:
         yield Row("package", "Packages", "no GPU software", "idle")
     if any(build.links for _, build in builds):
-        yield _libraries(stack)
+        yield _libraries(env)
     if machine.tools is not None or machine.cuda:
-        yield _toolkit(stack)
+        yield _toolkit(env)
 
 
 def _gpus(gpus: tuple[Gpu, ...] | None) -> Row:
@@ -110,8 +110,8 @@ def _gpus(gpus: tuple[Gpu, ...] | None) -> Row:
     return Row("gpu", "GPU", "; ".join(texts), details=details)
 
 
-def _driver(stack: Stack) -> Row:
-    driver, level = stack.machine.driver, driver_level(stack.machine)
+def _driver(env: Environment) -> Row:
+    driver, level = env.machine.driver, driver_level(env.machine)
     details = [f"kernel module {driver.kernel_module}"] if driver.kernel_module else []
     if driver.library:
         details.append(f"{driver.library.path}, through {driver.library.via}")
@@ -121,15 +121,15 @@ def _driver(stack: Stack) -> Row:
             "driver",
             "Driver",
             text,
-            "idle" if stack.machine.gpus == () else "unknown",
+            "idle" if env.machine.gpus == () else "unknown",
             details=tuple(details),
         )
     parts = [str(driver.version or ""), f"CUDA level {level}" if level else ""]
     return Row("driver", "Driver", ", ".join(filter(None, parts)), details=tuple(details))
 
 
-def _system(stack: Stack) -> Row:
-    machine = stack.machine
+def _system(env: Environment) -> Row:
+    machine = env.machine
     parts = [
         f"{SYSTEMS[machine.os or 'linux']} {machine.arch or ''}".strip(),
         machine.jetson,
@@ -163,14 +163,14 @@ def _package(package: Package, build: Build) -> Row:
     )
 
 
-def _libraries(stack: Stack) -> Row:
+def _libraries(env: Environment) -> Row:
     links = {
-        (k.name, k.found and k.found.path): k for _, b in stack.builds() for k in b.links
+        (k.name, k.found and k.found.path): k for _, b in env.builds() for k in b.links
     }.values()
     found = [link for link in links if link.found]
     versions = {
         "cudart": version_of("cudart", links),
-        "cudnn": cudnn_in_use(stack),
+        "cudnn": cudnn_in_use(env),
         "nccl": version_of("nccl", links),
     }
     parts = [
@@ -191,19 +191,19 @@ def _libraries(stack: Stack) -> Row:
     )
 
 
-def _toolkit(stack: Stack) -> Row:
-    machine = stack.machine
+def _toolkit(env: Environment) -> Row:
+    machine = env.machine
     toolkit = machine.tool("toolkit")
     text = f"CUDA {machine.cuda}" if machine.cuda else "none"
     if toolkit and toolkit.version == machine.cuda:
         text += f" at {toolkit.path}"
         root = toolkit.path or ""
-        copies = (k.found for _, b in stack.builds() for k in b.links if k.found)
-        if any(stack.gpu_builds()) and not any(
+        copies = (k.found for _, b in env.builds() for k in b.links if k.found)
+        if any(env.gpu_builds()) and not any(
             c.path.startswith(root) and not c.owner for c in copies
         ):
             text += "; no package loads from it"
-    tools = [*(machine.tools or ()), *(t for _, b in stack.builds() for t in b.jit_tools or ())]
+    tools = [*(machine.tools or ()), *(t for _, b in env.builds() for t in b.jit_tools or ())]
     details = (
         f"{tool.name} {tool.version or ''}".strip() + f": {tool.path}, through {tool.via}"
         for tool in tools

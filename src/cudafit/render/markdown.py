@@ -97,7 +97,7 @@ class _Writer:
         return self._text(fact.text) + (f" ({self._text(where)})" if where else "")
 
     def _stack(self, report: Report) -> Blocks:
-        rows = list(layer_rows(report.stack))
+        rows = list(layer_rows(report.environment))
         if rows:
             yield "### Set-up"
             cells = (

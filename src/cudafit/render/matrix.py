@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from cudafit.catalog.cuda import architecture
 from cudafit.model.code import Code, Support
+from cudafit.model.environment import Environment
 from cudafit.model.package import base_name
 from cudafit.model.report import Inspection
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.support import file_support
 
@@ -37,12 +37,14 @@ class Matrix(NamedTuple):
 
 def of_inspection(inspection: Inspection) -> Matrix | None:
     files = [(entry.path, entry.binary.code) for entry in inspection.binaries]
-    return _matrix(files, inspection.report.stack if inspection.report else inspection.stack, {})
+    return _matrix(
+        files, inspection.report.environment if inspection.report else inspection.environment, {}
+    )
 
 
-def of_stack(stack: Stack) -> Matrix | None:
+def of_stack(env: Environment) -> Matrix | None:
     """The packages' own binaries, then the libraries that they load."""
-    builds = list(stack.gpu_builds())
+    builds = list(env.gpu_builds())
     files = {module.path: module.code for _, build in builds for module in build.modules}
     files |= {k.found.path: k.found.code for _, build in builds for k in build.links if k.found}
     # Extensions are all called _C.so or the like.
@@ -52,12 +54,14 @@ def of_stack(stack: Stack) -> Matrix | None:
         for module in build.modules
         if not build.framework
     }
-    return _matrix(list(files.items()), stack, labels)
+    return _matrix(list(files.items()), env, labels)
 
 
-def _matrix(files: list[tuple[str, Code]], stack: Stack, labels: dict[str, str]) -> Matrix | None:
+def _matrix(
+    files: list[tuple[str, Code]], env: Environment, labels: dict[str, str]
+) -> Matrix | None:
     files = [(path, code) for path, code in files if code]
-    present = frozenset(gpu.capability for gpu in stack.machine.gpus or () if gpu.capability)
+    present = frozenset(gpu.capability for gpu in env.machine.gpus or () if gpu.capability)
     columns = tuple(sorted({*map(Version, _GENERATIONS), *present}))
     names = Counter(base_name(path) for path, _ in files)
     rows = tuple(

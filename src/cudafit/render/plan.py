@@ -26,7 +26,7 @@ _OF_PLAN: dict[bool | None, Verdict] = {True: "fits", False: "broken", None: "un
 
 def plan_view(plan: Plan, shell: Shell | None = None, written: str | None = None) -> View:
 
-    chosen = shell or usual_shell(plan.stack.machine.os)
+    chosen = shell or usual_shell(plan.environment.machine.os)
     return View(
         "cudafit plan",
         lambda: plan_document(plan, chosen),
@@ -61,7 +61,7 @@ def _others(plan: Plan) -> str:
 
 
 def _target(plan: Plan) -> str:
-    machine, python = plan.stack.machine, plan.stack.python.version
+    machine, python = plan.environment.machine, plan.environment.python.version
     parts = [
         *(
             gpu.name if gpu.name.startswith("GPU ") else f"{gpu.name} ({gpu.capability})"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafit.export.shell import usual_shell
-from cudafit.model.examined import ASIDE, Examined, Mending
+from cudafit.model.environment import Environment
 from cudafit.model.plan import Plan
-from cudafit.model.project import BY_TORCH, Place, Project
-from cudafit.model.stack import Stack
+from cudafit.model.project import BY_TORCH, ArchFlagGroup, Project
+from cudafit.model.project_result import ASIDE, ProjectFix, ProjectResult
 from cudafit.render.document import Document, plan_document, report_document
 from cudafit.render.page import Page
 from cudafit.render.plan import TITLES
@@ -16,23 +16,23 @@ from cudafit.render.text import write_section
 from cudafit.render.view import Section, View
 from cudafit.rules.base import listed
 from cudafit.rules.gpus import capabilities
+from cudafit.rules.project.artifacts import stale
 from cudafit.rules.project.flags import in_words, level, toolkit_at
-from cudafit.rules.project.products import stale
 from cudafit.rules.project.toolkit import refused, toolkit
 
-_MOST_PLACES = 12
+_MOST_FLAG_GROUPS = 12
 _LEVELS = {"none": "misses this GPU", "jit": "runs through PTX", None: "set as it builds"}
 _ROLES = {"main": "", "other": " (another way to build)", "aside": " (not judged)"}
 
 
-def project_view(found: Examined) -> View:
+def project_view(found: ProjectResult) -> View:
     report = found.report
-    stack, project = report.stack, report.stack.project or Project()
-    sections = [*_flags(stack, project), *_stated(project)]
+    env, project = report.environment, report.environment.project or Project()
+    sections = [*_flags(env, project), *_stated(project)]
     if found.plan and found.plan.possible:
         sections += _plan(found.plan, found.rebuild)
-    if found.mending:
-        sections += _mending(found, found.mending)
+    if found.project_fix:
+        sections += _mending(found, found.project_fix)
     closing = None
     if report.verdict == "fits":
         first = "once the plan is carried out, " * bool(found.plan)
@@ -40,7 +40,7 @@ def project_view(found: Examined) -> View:
         closing = f"{first}nothing stands in the way{but}. Nothing was compiled or run."
     return View(
         "cudafit project",
-        lambda: _document(found, stack, project),
+        lambda: _document(found, env, project),
         report,
         tuple(sections),
         closing,
@@ -51,36 +51,36 @@ def project_view(found: Examined) -> View:
     )
 
 
-def _standing(stack: Stack, project: Project, place: Place) -> str:
-    if place.setting == BY_TORCH:
+def _standing(env: Environment, project: Project, flag_group: ArchFlagGroup) -> str:
+    if flag_group.setting == BY_TORCH:
         return "torch takes the GPUs that it sees"
-    cuda = toolkit_at(project, place, toolkit(stack))
-    if place.flags and refused(stack, cuda, place.images(chosen=False)):
+    cuda = toolkit_at(project, flag_group, toolkit(env))
+    if flag_group.flags and refused(env, cuda, flag_group.images(chosen=False)):
         return "nvcc refuses it"
-    levels = {level(place, gpu) for gpu in capabilities(stack.machine)}
+    levels = {level(flag_group, gpu) for gpu in capabilities(env.machine)}
     return next(
         (words for key, words in _LEVELS.items() if key in levels),
         "fits" if levels else "no GPU known",
     )
 
 
-def _flags(stack: Stack, project: Project) -> Iterator[Section]:
+def _flags(env: Environment, project: Project) -> Iterator[Section]:
     rows = [
         (
-            str(place),
-            (f"{in_words(place.images())}: " if place.flags else "")
-            + _standing(stack, project, place)
-            + _ROLES[place.role],
+            str(flag_group),
+            (f"{in_words(flag_group.images())}: " if flag_group.flags else "")
+            + _standing(env, project, flag_group)
+            + _ROLES[flag_group.role],
         )
-        for place in project.places
+        for flag_group in project.flag_groups
     ]
     if rows:
         table = (("where", "compiles for"), *rows)
-        yield Section("GPU architectures", table=table, folded=len(rows) > _MOST_PLACES)
+        yield Section("GPU architectures", table=table, folded=len(rows) > _MOST_FLAG_GROUPS)
 
 
 def _stated(project: Project) -> Iterator[Section]:
-    rows = [(x.path, " ".join(d.name + d.versions for d in x.demands)) for x in project.listings]
+    rows = [(x.path, " ".join(d.name + d.versions for d in x.demands)) for x in project.manifests]
     if rows:
         yield Section(
             "What it says that it needs", table=(("file", "asks for"), *rows), folded=True
@@ -97,25 +97,25 @@ def _plan(plan: Plan, build: tuple[str, ...]) -> Iterator[Section]:
     yield Section("Why", (*plan.reasons, *plan.warnings, *plan.gaps))
 
 
-def _changes(mending: Mending, done: bool = False) -> Iterator[Section]:
-    if mending.edits and done:
-        yield Section("Rewritten", tuple(edit.path for edit in mending.edits))
-    if mending.edits:
-        lines = tuple(line.expandtabs(4) for line in mending.diff())
+def _changes(project_fix: ProjectFix, done: bool = False) -> Iterator[Section]:
+    if project_fix.edits and done:
+        yield Section("Rewritten", tuple(edit.path for edit in project_fix.edits))
+    if project_fix.edits:
+        lines = tuple(line.expandtabs(4) for line in project_fix.diff())
         yield Section("The change", lines=lines, folded=done)
-    if mending.stale:
-        yield Section(f"{'Moved' if done else 'To move'} into {ASIDE}", mending.stale)
-    if mending.left:
-        yield Section("Left for you", mending.left)
+    if project_fix.stale:
+        yield Section(f"{'Moved' if done else 'To move'} into {ASIDE}", project_fix.stale)
+    if project_fix.left:
+        yield Section("Left for you", project_fix.left)
 
 
-def write_offer(page: Page, mending: Mending) -> None:
-    for section in _changes(mending):
+def write_offer(page: Page, project_fix: ProjectFix) -> None:
+    for section in _changes(project_fix):
         write_section(page, section)
 
 
-def _mending(found: Examined, mending: Mending) -> Iterator[Section]:
-    yield from _changes(mending, found.ending == "applied")
+def _mending(found: ProjectResult, project_fix: ProjectFix) -> Iterator[Section]:
+    yield from _changes(project_fix, found.ending == "applied")
     if found.ending == "applied":
         yield Section(
             "Next",
@@ -128,32 +128,32 @@ def _mending(found: Examined, mending: Mending) -> Iterator[Section]:
         yield Section("", ("Nothing was changed." + " --fix does it." * (found.ending == "shown"),))
 
 
-def _document(found: Examined, stack: Stack, project: Project) -> Document:
-    mending, names = found.mending, dict.fromkeys(use.package for use in project.uses)
+def _document(found: ProjectResult, env: Environment, project: Project) -> Document:
+    project_fix, names = found.project_fix, dict.fromkeys(use.package for use in project.uses)
     return report_document(found.report) | {
         "flags": [
             {
-                "path": place.path,
-                "line": place.line,
-                "lines": sorted({flag.line for flag in place.flags}),
-                "sass": place.images().sass,
-                "ptx": place.images().ptx,
-                "computed": place.computed,
+                "path": flag_group.path,
+                "line": flag_group.line,
+                "lines": sorted({flag.line for flag in flag_group.flags}),
+                "sass": flag_group.images().sass,
+                "ptx": flag_group.images().ptx,
+                "computed": flag_group.computed,
             }
-            for place in project.places
+            for flag_group in project.flag_groups
         ],
-        "stale": [each.product.path for each in stale(stack, project)],
+        "stale": [each.artifact.path for each in stale(env, project)],
         "code_needs": {
             name: ",".join(dict.fromkeys(u.versions for u in project.uses if u.package == name))
             for name in names
         },
-        "plan": found.plan and plan_document(found.plan, usual_shell(stack.machine.os)),
-        "fix": mending
+        "plan": found.plan and plan_document(found.plan, usual_shell(env.machine.os)),
+        "fix": project_fix
         and {
             "outcome": found.ending,
-            "diff": "".join(f"{line}\n" for line in mending.diff()),
-            "edited": [edit.path for edit in mending.edits],
-            "moved": mending.stale,
-            "left": mending.left,
+            "diff": "".join(f"{line}\n" for line in project_fix.diff()),
+            "edited": [edit.path for edit in project_fix.edits],
+            "moved": project_fix.stale,
+            "left": project_fix.left,
         },
     }

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from cudafit.export.shell import line, usual_shell
+from cudafit.model.environment import Environment
 from cudafit.model.report import Report
-from cudafit.model.stack import Stack
 from cudafit.render.view import Section, View
 from cudafit.schema.snapshot_file import document
 
 
-def snapshot_view(taken: Stack, redacted: bool, report: Report | None, written: str | None) -> View:
+def snapshot_view(
+    taken: Environment, redacted: bool, report: Report | None, written: str | None
+) -> View:
     """The file is too long to post, so a report to post has its findings, to go with it."""
     shell = usual_shell(taken.machine.os)
     privacy = (

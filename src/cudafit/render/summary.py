@@ -7,20 +7,20 @@ from collections.abc import Iterator
 
 from cudafit.catalog.libraries import version_of
 from cudafit.catalog.packages import is_watched
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Package
 from cudafit.model.report import Finding, Fix, Report
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.driver_age import driver_level
 
 
-def shown_packages(stack: Stack) -> list[Package]:
+def shown_packages(env: Environment) -> list[Package]:
     """Those that Python would import, of the ones that bear on GPU work."""
     shown: dict[str, Package] = {}
-    for package in [package for package, _ in stack.builds()] + list(stack.packages):
+    for package in [package for package, _ in env.builds()] + list(env.packages):
         bears = package.build or is_watched(package.name) or package.name.startswith("nvidia-")
-        if is_named(package.name) and (bears or (stack.told and package.version)):
+        if is_named(package.name) and (bears or (env.told and package.version)):
             shown.setdefault(package.name, package)
     return list(shown.values())
 
@@ -30,9 +30,9 @@ def is_named(package: str) -> bool:
     return " " not in package
 
 
-def cudnn_in_use(stack: Stack) -> Version | None:
-    links = (link for _, build in stack.gpu_builds() for link in reversed(build.links))
-    return version_of("cudnn", links) or stack.machine.cudnn
+def cudnn_in_use(env: Environment) -> Version | None:
+    links = (link for _, build in env.gpu_builds() for link in reversed(build.links))
+    return version_of("cudnn", links) or env.machine.cudnn
 
 
 def verdict_text(report: Report) -> str:
@@ -51,8 +51,10 @@ def verdict_text(report: Report) -> str:
 
 def cuda_versions(report: Report) -> str | None:
     """On a healthy stack, people take a difference among these three for a fault."""
-    machine = report.stack.machine
-    runtimes = [(build.cuda, package) for package, build in report.stack.gpu_builds() if build.cuda]
+    machine = report.environment.machine
+    runtimes = [
+        (build.cuda, package) for package, build in report.environment.gpu_builds() if build.cuda
+    ]
     if report.verdict != "fits" or not runtimes:
         return None
     cuda, package = runtimes[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudafit.model.outcome import Undoing
+from cudafit.model.applied import Undoing
 from cudafit.render.document import Document
 from cudafit.render.page import Page
 from cudafit.render.text import write_section

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudafit.catalog.frameworks import FRAMEWORKS
-from cudafit.model.trial import Probe, Sighting, Trial
+from cudafit.model.probe_run import LoadedLibrary, Probe, ProbeRun
 from cudafit.model.verification import Verification
 from cudafit.render.document import Document, report_document
 from cudafit.render.page import Page
@@ -28,8 +28,12 @@ _MOST_LINES = 40
 
 
 def verify_view(result: Verification, verbose: bool = False) -> View:
-    report, trials = result.report, result.report.stack.trials
-    sections = (*_probe_sections(trials), *_library_sections(trials), *_output_sections(trials))
+    report, probe_runs = result.report, result.report.environment.probe_runs
+    sections = (
+        *_probe_sections(probe_runs),
+        *_library_sections(probe_runs),
+        *_output_sections(probe_runs),
+    )
     closing = _closing(result)
 
     def write(page: Page) -> None:
@@ -54,9 +58,9 @@ def verify_view(result: Verification, verbose: bool = False) -> View:
 
 
 def _closing(result: Verification) -> str | None:
-    report, trials = result.report, result.report.stack.trials
-    names = listed(dict.fromkeys(trial.engine for trial in trials if trial.package))
-    if report.verdict == "broken" and not trials:
+    report, probe_runs = result.report, result.report.environment.probe_runs
+    names = listed(dict.fromkeys(probe_run.engine for probe_run in probe_runs if probe_run.package))
+    if report.verdict == "broken" and not probe_runs:
         return "nothing was run. `cudafit verify --device cpu` tries the packages without a GPU."
     if report.verdict == "broken":
         passed = "every probe passed, but the fault above may show in other work."
@@ -68,28 +72,28 @@ def _closing(result: Verification) -> str | None:
         return "no fault was found, but not every probe could be run."
     if result.device == "cpu":
         return f"{names} computed the right numbers on the CPU. No GPU was tried."
-    places = list(dict.fromkeys(trial.place for trial in trials))
+    places = list(dict.fromkeys(probe_run.place for probe_run in probe_runs))
     where = places[0] if len(places) == 1 else f"each of {len(places)} GPUs"
     rest = "" if result.verified else " Not everything else could be judged."
     return f"{names} computed the right numbers on {where}.{rest}"
 
 
-def _title(trial: Trial) -> str:
-    return f"{trial.engine if trial.package else 'The driver alone'}, on {trial.place}"
+def _title(probe_run: ProbeRun) -> str:
+    return f"{probe_run.engine if probe_run.package else 'The driver alone'}, on {probe_run.place}"
 
 
-def _probe_sections(trials: tuple[Trial, ...]) -> Iterator[Section]:
+def _probe_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
     """Of a framework's passes on many GPUs, the first is enough to read."""
     shown: set[str | None] = set()
-    for trial in trials:
+    for probe_run in probe_runs:
         rows = [
             (probe.name.replace("-", " "), _WORDS[probe.result], _time(probe), _remark(probe))
-            for probe in trial.probes
+            for probe in probe_run.probes
         ]
-        repeats = trial.passed and trial.package in shown
-        shown |= {trial.package} if trial.passed else set()
+        repeats = probe_run.passed and probe_run.package in shown
+        shown |= {probe_run.package} if probe_run.passed else set()
         header = ("probe", "result", "time", "remark")
-        yield Section(_title(trial), table=(header, *rows), folded=repeats)
+        yield Section(_title(probe_run), table=(header, *rows), folded=repeats)
 
 
 def _time(probe: Probe) -> str:
@@ -102,19 +106,21 @@ def _remark(probe: Probe) -> str:
     return f"within {probe.deviation:.0e}" if probe.deviation else "exact"
 
 
-def _library_sections(trials: tuple[Trial, ...]) -> Iterator[Section]:
-    for package in dict.fromkeys(trial.package for trial in trials if trial.package):
-        trial = max(
-            (trial for trial in trials if trial.package == package),
-            key=lambda trial: sum(bool(library.loaded) for library in trial.libraries),
+def _library_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
+    for package in dict.fromkeys(
+        probe_run.package for probe_run in probe_runs if probe_run.package
+    ):
+        probe_run = max(
+            (probe_run for probe_run in probe_runs if probe_run.package == package),
+            key=lambda probe_run: sum(bool(library.loaded) for library in probe_run.libraries),
         )
-        if loaded := [library for library in trial.libraries if library.loaded]:
-            rows = [(each.name, *_comparison(each)) for each in trial.libraries]
+        if loaded := [library for library in probe_run.libraries if library.loaded]:
+            rows = [(each.name, *_comparison(each)) for each in probe_run.libraries]
             surprises = [each for each in loaded if each.agrees is False]
             foreseen = sum(bool(each.agrees) for each in loaded)
-            title = f"NVIDIA's libraries in {trial.engine}"
+            title = f"NVIDIA's libraries in {probe_run.engine}"
             header = ("library", "against check", "file")
-            if trial.device == "gpu" or surprises:
+            if probe_run.device == "gpu" or surprises:
                 share = "all" if foreseen == len(loaded) else f"{foreseen} of them"
                 text = f"{len(loaded)} loaded, {share} from where `check` predicted."
                 odd = [(each.name, *_comparison(each)) for each in surprises]
@@ -122,7 +128,7 @@ def _library_sections(trials: tuple[Trial, ...]) -> Iterator[Section]:
             yield Section(f"All of {title}", table=(header, *rows), folded=True)
 
 
-def _comparison(library: Sighting) -> tuple[str, str]:
+def _comparison(library: LoadedLibrary) -> tuple[str, str]:
     if library.loaded is None:
         return ("not seen", library.predicted) if library.predicted else ("missing", "")
     if library.agrees is False:
@@ -130,11 +136,11 @@ def _comparison(library: Sighting) -> tuple[str, str]:
     return "as predicted" if library.agrees else "not predicted", library.loaded
 
 
-def _output_sections(trials: tuple[Trial, ...]) -> Iterator[Section]:
-    for trial in trials:
-        if trial.failures and (output := trial.failures[0].output):
+def _output_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
+    for probe_run in probe_runs:
+        if probe_run.failures and (output := probe_run.failures[0].output):
             lines = tuple(output.expandtabs().splitlines()[-_MOST_LINES:])
-            yield Section(f"{_title(trial)}: what it printed", lines=lines, folded=True)
+            yield Section(f"{_title(probe_run)}: what it printed", lines=lines, folded=True)
 
 
 def _document(result: Verification) -> Document:
@@ -142,15 +148,17 @@ def _document(result: Verification) -> Document:
         "verified": result.verified,
         "passed": result.passed,
         "device": result.device,
-        "trials": [_trial(trial) for trial in result.report.stack.trials],
+        "trials": [_trial(probe_run) for probe_run in result.report.environment.probe_runs],
     }
 
 
-def _trial(trial: Trial) -> Document:
+def _trial(probe_run: ProbeRun) -> Document:
     return {
-        "framework": trial.engine if trial.package else None,
-        "package": trial.package,
-        "gpu": None if trial.gpu is None else {"index": trial.gpu, "name": trial.gpu_name},
+        "framework": probe_run.engine if probe_run.package else None,
+        "package": probe_run.package,
+        "gpu": None
+        if probe_run.gpu is None
+        else {"index": probe_run.gpu, "name": probe_run.gpu_name},
         "probes": [
             {
                 "name": probe.name,
@@ -160,10 +168,10 @@ def _trial(trial: Trial) -> Document:
                 "detail": probe.detail or None,
                 "output": probe.output or None,
             }
-            for probe in trial.probes
+            for probe in probe_run.probes
         ],
         "libraries": [
             {"name": k.name, "loaded": k.loaded, "predicted": k.predicted, "agrees": k.agrees}
-            for k in trial.libraries
+            for k in probe_run.libraries
         ],
     }

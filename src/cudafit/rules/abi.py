@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from cudafit.catalog.packages import matches
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Build, Package, base_name
 from cudafit.model.report import Finding, Fix, Severity
 from cudafit.model.requirement import public
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, cuda_fact, listed, rebuild_of
 from cudafit.rules.requirements import required
@@ -31,9 +31,9 @@ again, with pip's --no-cache-dir and --no-build-isolation so that it is built ag
 """
 
 
-def check(stack: Stack) -> Results:
-    for package, build in stack.builds():
-        framework = stack.framework(build.extends)
+def check(env: Environment) -> Results:
+    for package, build in env.builds():
+        framework = env.framework(build.extends)
         facts, severity = _measured(build)
         if framework:
             stated, stated_severity = _stated(package, build, *framework)
@@ -41,17 +41,17 @@ def check(stack: Stack) -> Results:
             severity = "error" if "error" in (severity, stated_severity) else "warning"
         if facts:
             yield _finding(
-                stack, package, build, framework[0] if framework else None, facts, severity
+                env, package, build, framework[0] if framework else None, facts, severity
             )
 
 
 def _measured(build: Build) -> tuple[list[Evidence], Severity]:
-    faults = [unbound for unbound in build.unbound if not is_library_fault(unbound)]
+    faults = [undefined for undefined in build.undefined if not is_library_fault(undefined)]
     absent = [link for link in build.links if link.state == "missing" and link.part_of_framework]
     facts = [
         Evidence(
-            f"{base_name(fault.wanted_by)} needs {lacking(fault)}, which nothing loaded has.",
-            fault.wanted_by,
+            f"{base_name(fault.needed_by)} needs {lacking(fault)}, which nothing loaded has.",
+            fault.needed_by,
             detail=index > 0,
         )
         for index, fault in enumerate(sorted(faults, key=lambda fault: fault.optional))
@@ -60,7 +60,7 @@ def _measured(build: Build) -> tuple[list[Evidence], Severity]:
     if absent:
         names = listed(link.name for link in absent)
         facts.append(
-            Evidence(f"It links to {names}, which the loader cannot find.", absent[0].wanted_by)
+            Evidence(f"It links to {names}, which the loader cannot find.", absent[0].needed_by)
         )
     essential = not all(fault.optional for fault in faults) or not all(k.optional for k in absent)
     return facts, "error" if essential else "warning"
@@ -91,7 +91,7 @@ def _stated(
 
 
 def _finding(
-    stack: Stack,
+    env: Environment,
     package: Package,
     build: Build,
     framework: Package | None,
@@ -104,7 +104,7 @@ def _finding(
         fixes = [
             Fix(
                 f"compile {name} again, against {framework}",
-                changes=(rebuild_of(stack, package),) * build.local,
+                changes=(rebuild_of(env, package),) * build.local,
             )
         ]
         if not build.local:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.model.change import EditVariable, Install, Pin, Rebuild, Setup
+from cudafit.model.action import Install, Pin, Rebuild, Setup, SetVariable
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import DriverLibrary, Gpu, Machine
 from cudafit.model.package import Build, Library, Package, base_name, folder_name
 from cudafit.model.project import ITSELF
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 
 Results = Iterator[Finding | Gap]
@@ -25,7 +25,7 @@ class Rule(NamedTuple):
     `pages` has the `cudafit why` page of each code that is at home in the module.
     """
 
-    check: Callable[[Stack], Results]
+    check: Callable[[Environment], Results]
     pages: Mapping[str, str]
 
 
@@ -68,18 +68,18 @@ def copy_of(library: Library) -> str:
 def take_off(copy: Library | DriverLibrary) -> Fix:
     """How to keep the loader from taking this copy. It never advises deleting a file."""
     if copy.entry is not None:
-        change = EditVariable(copy.via, remove=(copy.entry,))
+        change = SetVariable(copy.via, remove=(copy.entry,))
         return Fix(f"take {copy.entry or 'the empty entry'} off {copy.via}", changes=(change,))
     if copy.via == "ld.so.cache":
         return Fix(f"take {folder_name(copy.path)} out of /etc/ld.so.conf.d", ("sudo ldconfig",))
     return Fix(f"uninstall or upgrade whatever put {copy.path} there")
 
 
-def put_first(stack: Stack, copies: Iterable[Library]) -> Fix:
+def put_first(env: Environment, copies: Iterable[Library]) -> Fix:
     folders = tuple(dict.fromkeys(folder_name(copy.path) for copy in copies))
-    name = "PATH" if stack.machine.os == "windows" else "LD_LIBRARY_PATH"
+    name = "PATH" if env.machine.os == "windows" else "LD_LIBRARY_PATH"
     which = folders[0] if len(folders) == 1 else "their folders"
-    return Fix(f"put {which} first on {name}", changes=(EditVariable(name, folders),))
+    return Fix(f"put {which} first on {name}", changes=(SetVariable(name, folders),))
 
 
 def install(name: str, versions: str) -> Fix:
@@ -88,11 +88,11 @@ def install(name: str, versions: str) -> Fix:
     )
 
 
-def rebuild_of(stack: Stack, package: Package, cuda: Version | None = None) -> Rebuild:
+def rebuild_of(env: Environment, package: Package, cuda: Version | None = None) -> Rebuild:
     capabilities = sorted(
         {
             gpu.capability
-            for gpu in stack.machine.gpus or ()
+            for gpu in env.machine.gpus or ()
             if gpu.capability and gpu.visible is not False
         }
     )
@@ -103,5 +103,5 @@ def asker(path: str, package: Package) -> str:
     return package.name if path == "Python" else base_name(path)
 
 
-def has_gpu_software(stack: Stack) -> bool:
-    return any(build.framework or build.modules for _, build in stack.gpu_builds())
+def has_gpu_software(env: Environment) -> bool:
+    return any(build.framework or build.modules for _, build in env.gpu_builds())

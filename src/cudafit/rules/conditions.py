@@ -6,9 +6,9 @@ import re
 from fnmatch import fnmatchcase
 
 from cudafit.catalog.packages import matches, project_of
+from cudafit.model.environment import Environment
+from cudafit.model.log_match import LogMatch
 from cudafit.model.package import base_name
-from cudafit.model.stack import Stack
-from cudafit.model.symptom import Symptom
 from cudafit.model.version import Version
 
 _CONDITION = re.compile(r"([\w.-]+?)(?:([<>!=]=|[<>])(\d.*)|=(.+))?")
@@ -16,71 +16,71 @@ _PLAIN_WORD = re.compile(r"\w[\w.+-]*", re.ASCII)
 _PLACE = re.compile(r"\{(\w+)\}")
 
 
-def holds(condition: str, stack: Stack, symptom: Symptom) -> bool:
-    return any(_holds(one.strip(), stack, symptom) for one in condition.split("|"))
+def holds(condition: str, env: Environment, log_match: LogMatch) -> bool:
+    return any(_holds(one.strip(), env, log_match) for one in condition.split("|"))
 
 
-def _holds(condition: str, stack: Stack, symptom: Symptom) -> bool:
+def _holds(condition: str, env: Environment, log_match: LogMatch) -> bool:
     found = _CONDITION.fullmatch(condition)
     if found is None:
         raise ValueError(f"not a condition: {condition}")
     name, operator, bound, glob = found.groups()
     if glob:
-        return fnmatchcase(base_name(symptom.value(name) or "").lower(), glob)
-    versions = _versions(name, stack, symptom)
+        return fnmatchcase(base_name(log_match.value(name) or "").lower(), glob)
+    versions = _versions(name, env, log_match)
     if operator:
         return any(matches(str(Version.find(v)), operator + bound) for v in versions)
-    machine = stack.machine
+    machine = env.machine
     states = {
         "aarch64": machine.arch == "aarch64",
         "jetson": machine.jetson,
         "container": machine.container,
         "slurm": machine.slurm,
-        "conda": stack.python.kind == "conda",
+        "conda": env.python.kind == "conda",
         "several-gpus": len(machine.gpus or ()) > 1,
     }
-    seen = any(other.name == name for other in stack.symptoms)
+    seen = any(other.name == name for other in env.log_matches)
     return bool(seen or versions or states.get(name) or machine.os == name)
 
 
-def _versions(name: str, stack: Stack, symptom: Symptom) -> list[str]:
-    if own := symptom.value(name):
+def _versions(name: str, env: Environment, log_match: LogMatch) -> list[str]:
+    if own := log_match.value(name):
         target = re.fullmatch(r"(?:sm_|compute_)?(\d\d?)(\d)[af]?", own)
         is_target = target and ("_" in own or name in ("target", "capability"))
         return [f"{target[1]}.{target[2]}" if target and is_target else own]
-    machine = stack.machine
+    machine = env.machine
     known = {
         "gpu": [gpu.capability for gpu in machine.gpus or ()],
         "driver": [machine.driver.version],
         "toolkit": [machine.cuda],
         "cudnn": [machine.cudnn],
-        "python": [stack.python.version],
+        "python": [env.python.version],
     }
     if name in known:
         return [str(version) for version in known[name] if version]
-    return [p.version for p in stack.packages if name in (p.name, project_of(p.name))]
+    return [p.version for p in env.packages if name in (p.name, project_of(p.name))]
 
 
-def _values(stack: Stack, symptom: Symptom) -> dict[str, str]:
-    gpu = next((gpu for gpu in stack.machine.gpus or () if gpu.capability), None)
+def _values(env: Environment, log_match: LogMatch) -> dict[str, str]:
+    gpu = next((gpu for gpu in env.machine.gpus or () if gpu.capability), None)
     values = {"gpu": "this GPU", "capability": "X.Y", "sm": "sm_XY"}
     if gpu and gpu.capability:
         number = f"sm_{gpu.capability.major}{gpu.capability.minor}"
         values = {"gpu": f"the {gpu.name}", "capability": str(gpu.capability), "sm": number}
-    return values | dict(symptom.values)
+    return values | dict(log_match.values)
 
 
-def worded(template: str, stack: Stack, symptom: Symptom) -> str:
-    values = _values(stack, symptom)
+def worded(template: str, env: Environment, log_match: LogMatch) -> str:
+    values = _values(env, log_match)
     return _PLACE.sub(lambda place: values.get(place[1], f"the {place[1]}")[:120], template)
 
 
-def commands(templates: tuple[str, ...], stack: Stack, symptom: Symptom) -> tuple[str, ...]:
+def commands(templates: tuple[str, ...], env: Environment, log_match: LogMatch) -> tuple[str, ...]:
     """A log's words get into a command only where they are one plain word."""
-    values = _values(stack, symptom)
+    values = _values(env, log_match)
 
     def safe(template: str) -> bool:
         own = (values.get(name, "") for name in _PLACE.findall(template))
         return all(_PLAIN_WORD.fullmatch(value) and value not in ("X.Y", "sm_XY") for value in own)
 
-    return tuple(worded(each, stack, symptom) for each in templates) * all(map(safe, templates))
+    return tuple(worded(each, env, log_match) for each in templates) * all(map(safe, templates))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from cudafit.catalog import cuda as catalog
-from cudafit.model.change import ChangeDriver
+from cudafit.model.action import UseDriver
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Gpu, Machine
 from cudafit.model.package import Build, Package, base_name
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact, driver_fact, rebuild_of
 from cudafit.rules.gpus import architectures_of, first_toolkit, gpus_to_judge
@@ -51,18 +51,18 @@ def runs_cuda(machine: Machine, cuda: Version) -> bool | None:
     return not driver.version.below(floor) if floor else (True if driver.cuda else None)
 
 
-def check(stack: Stack) -> Results:
-    machine = stack.machine
+def check(env: Environment) -> Results:
+    machine = env.machine
     gpus = gpus_to_judge(machine)
     for gpu in gpus if machine.driver.version and not machine.jetson else ():
         yield from _gpu_needs(machine, gpu)
     if machine.gpus == ():
         return
-    for package, build in stack.gpu_builds():
+    for package, build in env.gpu_builds():
         runs = runs_cuda(machine, build.cuda) if build.cuda else None
         floor = build.cuda and catalog.driver_floor(build.cuda, _os(machine))
         if runs is False:
-            yield _runtime_too_new(stack, package, build, floor)
+            yield _runtime_too_new(env, package, build, floor)
         elif runs is None and floor:
             text = f"The driver is not known; {package.name} needs {floor} or newer. Give --driver."
             yield Gap(text, "driver", package.name)
@@ -70,7 +70,7 @@ def check(stack: Stack) -> Results:
             text = f"The driver that {package} needs is not known."
             yield Gap(text, "driver", package.name, decisive=bool(build.cuda or build.framework))
         for gpu in gpus if runs is not False else ():
-            yield from _ptx_needs(stack, gpu, package, build)
+            yield from _ptx_needs(env, gpu, package, build)
 
 
 def _os(machine: Machine) -> str:
@@ -88,13 +88,13 @@ def _upgrade(machine: Machine, floor: Version | None) -> list[Fix]:
     which = "the host's driver" if machine.container and machine.os != "wsl" else which
     ceiling = f", but not past the {last} series, the last for this GPU" if last else ""
     summary = f"upgrade {which}" + (f" to {floor} or newer" if floor else "") + ceiling
-    return [Fix(summary, changes=(ChangeDriver(floor),) if floor else ())]
+    return [Fix(summary, changes=(UseDriver(floor),) if floor else ())]
 
 
 def _runtime_too_new(
-    stack: Stack, package: Package, build: Build, floor: Version | None
+    env: Environment, package: Package, build: Build, floor: Version | None
 ) -> Finding:
-    machine = stack.machine
+    machine = env.machine
     facts = [cuda_fact(package, build), driver_fact(machine)]
     if floor and not machine.jetson:
         facts.insert(1, Evidence(f"That needs driver {floor} or newer.", basis="declared"))
@@ -108,7 +108,7 @@ def _runtime_too_new(
             if build.local
             else f"install a build of {package.name} for"
         )
-        changes = (rebuild_of(stack, package, level),) * build.local
+        changes = (rebuild_of(env, package, level),) * build.local
         fixes.insert(0, Fix(f"{verb} CUDA {older}; the driver can stay", changes=changes))
     return Finding(
         code="driver-too-old",
@@ -121,8 +121,8 @@ def _runtime_too_new(
     )
 
 
-def _ptx_needs(stack: Stack, gpu: Gpu, package: Package, build: Build) -> Results:
-    machine = stack.machine
+def _ptx_needs(env: Environment, gpu: Gpu, package: Package, build: Build) -> Results:
+    machine = env.machine
     main, level = build.modules[:1], driver_level(machine)
     if not (main and level and gpu.capability) or support(main[0].code, gpu.capability) != "jit":
         return
@@ -134,7 +134,7 @@ def _ptx_needs(stack: Stack, gpu: Gpu, package: Package, build: Build) -> Result
     way = f"compile {package.name}" if build.local else f"install a build of {package.name} made"
     native = Fix(
         f"{way} for compute capability {gpu.capability}; the driver can stay",
-        changes=(rebuild_of(stack, package),) * build.local,
+        changes=(rebuild_of(env, package),) * build.local,
     )
     held = f"For that, {base_name(main[0].path)} has only PTX, of version {isa}."
     yield Finding(
@@ -184,7 +184,7 @@ def _gpu_needs(machine: Machine, gpu: Gpu) -> Results:
             fixes=(
                 Fix(
                     f"install a driver of the {row.last_driver} series",
-                    changes=(ChangeDriver(row.last_driver),),
+                    changes=(UseDriver(row.last_driver),),
                 ),
             ),
             layer="driver",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Machine
 from cudafit.model.report import Confidence, Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, take_off
 from cudafit.rules.visibility import all_hidden
 
@@ -47,8 +47,8 @@ What to do: reboot. For a compat library, take its folder off the search path.
 }
 
 
-def check(stack: Stack) -> Results:
-    machine = stack.machine
+def check(env: Environment) -> Results:
+    machine = env.machine
     driver = machine.driver
     if machine.gpus == () and driver.failure is None and driver.kernel_module is None:
         return

@@ -5,20 +5,20 @@ from __future__ import annotations
 from cudafit.catalog.field_reports import FieldReport, reports_on
 from cudafit.catalog.libraries import version_of
 from cudafit.catalog.packages import matches
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Build, Package
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule
 
 
-def check(stack: Stack) -> Results:
-    for package, build in stack.gpu_builds():
+def check(env: Environment) -> Results:
+    for package, build in env.gpu_builds():
         cudnn = version_of("cudnn", build.links)
         # A plan has been held to the reports already.
-        if cudnn is None or not (stack.told or package.location):
+        if cudnn is None or not (env.told or package.location):
             continue
-        rows = _reports(stack, package, build)
+        rows = _reports(env, package, build)
         failed = next(
             (r for r in rows if r.outcome == "fails" and matches(str(cudnn), r.cudnn)), None
         )
@@ -40,10 +40,10 @@ def check(stack: Stack) -> Results:
             )
 
 
-def _reports(stack: Stack, package: Package, build: Build) -> list[FieldReport]:
-    machine = stack.machine
+def _reports(env: Environment, package: Package, build: Build) -> list[FieldReport]:
+    machine = env.machine
     os = "linux" if machine.os == "wsl" else machine.os
-    via = "conda" if stack.python.kind == "conda" else "system"
+    via = "conda" if env.python.kind == "conda" else "system"
     rows = reports_on(package.name, package.version, os, via, machine.cuda or build.cuda)
     return [row for row in rows if row.cudnn and not row.capabilities]
 

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from cudafit.catalog import cuda as catalog
 from cudafit.model.code import Code, ptx_of, target
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Gpu, Machine
 from cudafit.model.package import Build, Module, Package, base_name
 from cudafit.model.report import Finding, Fix, Severity
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact, listed
 from cudafit.rules.driver_age import runs_cuda
@@ -51,10 +51,10 @@ works as long as some toolkit that the package accepts still knows the GPU.
 }
 
 
-def check(stack: Stack) -> Results:
-    machine = stack.machine
+def check(env: Environment) -> Results:
+    machine = env.machine
     gpus = gpus_to_judge(machine)
-    for package, build in stack.gpu_builds():
+    for package, build in env.gpu_builds():
         if build.framework and not build.modules and gpus and not build.for_other_python:
             yield Gap(f"The GPU code of {package} was not read.", "package", package.name)
         if build.variants:
@@ -63,7 +63,7 @@ def check(stack: Stack) -> Results:
                 f"{text}; say with --cuda which one it will load.",
                 "package",
                 package.name,
-                decisive=stack.to_install,
+                decisive=env.to_install,
             )
         yield from for_some_gpus({gpu: [*_package(machine, gpu, package, build)] for gpu in gpus})
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from cudafit.catalog.packages import needs
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Machine
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, has_gpu_software
 from cudafit.rules.gpus import visible_gpus
 
@@ -47,10 +47,10 @@ source on this machine.
 }
 
 
-def check(stack: Stack) -> Results:
-    machine = stack.machine
+def check(env: Environment) -> Results:
+    machine = env.machine
     if machine.gpus == () and not _driver_sees_trouble(machine):
-        yield _no_gpu(stack)
+        yield _no_gpu(env)
     elif machine.gpus is None:
         yield Gap("The GPU is not known; name it with --gpu.", "gpu")
     for gpu in machine.gpus or ():
@@ -59,7 +59,7 @@ def check(stack: Stack) -> Results:
                 f"The compute capability of the {gpu.name} is not known; give it with --gpu.", "gpu"
             )
     yield from _memory(machine)
-    yield from _cpu(stack)
+    yield from _cpu(env)
 
 
 def _driver_sees_trouble(machine: Machine) -> bool:
@@ -67,8 +67,8 @@ def _driver_sees_trouble(machine: Machine) -> bool:
     return machine.driver.failure is not None or machine.driver.kernel_module is not None
 
 
-def _no_gpu(stack: Stack) -> Finding:
-    machine = stack.machine
+def _no_gpu(env: Environment) -> Finding:
+    machine = env.machine
     seen = "macOS has no CUDA." if machine.os == "macos" else "No NVIDIA GPU is on the PCI bus."
     fixes = [
         Fix(
@@ -79,11 +79,11 @@ def _no_gpu(stack: Stack) -> Finding:
     ]
     if machine.slurm:
         fixes.insert(0, Fix("check from a GPU node", ("srun --gres=gpu:1 cudafit check",)))
-    elif machine.container and has_gpu_software(stack):
+    elif machine.container and has_gpu_software(env):
         fixes.append(Fix("if the host has a GPU, start the container with --gpus all"))
     return Finding(
         code="no-gpu",
-        severity="error" if has_gpu_software(stack) else "warning",
+        severity="error" if has_gpu_software(env) else "warning",
         summary="this machine has no NVIDIA GPU",
         evidence=(Evidence(seen),),
         effect="So nothing can run on a GPU here.",
@@ -110,11 +110,11 @@ def _memory(machine: Machine) -> Results:
             )
 
 
-def _cpu(stack: Stack) -> Results:
-    flags = stack.machine.cpu_flags
-    if flags is None or stack.machine.arch != "x86_64":
+def _cpu(env: Environment) -> Results:
+    flags = env.machine.cpu_flags
+    if flags is None or env.machine.arch != "x86_64":
         return
-    for package, build in stack.builds():
+    for package, build in env.builds():
         # The catalog speaks of the makers' own wheels.
         if build.local or package.installer == "conda" or not build.framework:
             continue

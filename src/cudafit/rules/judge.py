@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from cudafit.catalog.packages import project_of
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Gap
 from cudafit.model.report import SEVERITIES, Finding, Report, Verdict
-from cudafit.model.stack import Stack
 from cudafit.rules import (
     abi,
     driver_age,
@@ -26,10 +26,10 @@ from cudafit.rules import (
     requirements,
     right_package,
     toolchain,
-    trials,
     visibility,
     wrong_libraries,
 )
+from cudafit.rules import probe_runs as probe_runs
 from cudafit.rules.base import listed
 
 RULES = (
@@ -50,7 +50,7 @@ RULES = (
     known_faults.RULE,
     field_reports.RULE,
     project.RULE,
-    trials.RULE,
+    probe_runs.RULE,
 )
 
 # These call for another build of the package, which will have needs of its own.
@@ -109,25 +109,25 @@ def pages() -> dict[str, str]:
     return {code: found[code] for code in _CAUSES}
 
 
-def judge(stack: Stack) -> Report:
-    results = [result for rule in RULES for result in rule.check(stack)]
-    findings = _folded(stack, [result for result in results if isinstance(result, Finding)])
-    if stack.symptoms or stack.told:
+def judge(env: Environment) -> Report:
+    results = [result for rule in RULES for result in rule.check(env)]
+    findings = _folded(env, [result for result in results if isinstance(result, Finding)])
+    if env.log_matches or env.told:
         from cudafit.rules.symptoms import weighed
 
-        findings = weighed(stack, findings, list(_CAUSES))
+        findings = weighed(env, findings, list(_CAUSES))
     errors = [finding for finding in findings if finding.severity == "error"]
     # What a rule would need to know is moot where an error already stands.
     settled = {finding.subject or finding.layer for finding in errors}
     wanted = (r for r in results if isinstance(r, Gap) and not settled & {r.subject, r.layer})
-    gaps = tuple(dict.fromkeys([*stack.gaps, *wanted]))
+    gaps = tuple(dict.fromkeys([*env.gaps, *wanted]))
     undecided = any(gap.decisive for gap in gaps) or any(finding.rivals for finding in findings)
     verdict: Verdict = "fits"
     if errors:
         verdict = "broken"
-    elif undecided or not stack.machine.gpus or not any(stack.gpu_builds()):
+    elif undecided or not env.machine.gpus or not any(env.gpu_builds()):
         verdict = "unknown"
-    return Report(verdict, stack, tuple(findings), gaps, (*stack.assumed, *_assumed(stack)))
+    return Report(verdict, env, tuple(findings), gaps, (*env.assumed, *_assumed(env)))
 
 
 def fault_of(finding: Finding) -> Fault:
@@ -135,23 +135,23 @@ def fault_of(finding: Finding) -> Fault:
     return finding.code, finding.subject and (project_of(finding.subject) or finding.subject)
 
 
-def _assumed(stack: Stack) -> Iterator[str]:
-    for package, build in stack.gpu_builds():
+def _assumed(env: Environment) -> Iterator[str]:
+    for package, build in env.gpu_builds():
         if names := [link.name for link in build.links if link.state == "not-looked-for"]:
             yield f"{package.name} will find {listed(names)}."
-        if stack.to_install and build.extends and not stack.framework(build.extends):
+        if env.to_install and build.extends and not env.framework(build.extends):
             yield f"{package.name} will have the {build.extends} that it was built against."
 
 
-def _folded(stack: Stack, findings: list[Finding]) -> list[Finding]:
+def _folded(env: Environment, findings: list[Finding]) -> list[Finding]:
     order = list(_CAUSES)
     findings.sort(
         key=lambda finding: (SEVERITIES.index(finding.severity), order.index(finding.code))
     )
-    frameworks = {p.name: stack.framework(build.extends) for p, build in stack.builds()}
+    frameworks = {p.name: env.framework(build.extends) for p, build in env.builds()}
 
     def follows(finding: Finding, cause: Finding) -> bool:
-        if finding.code in trials.OUTCOMES and cause.code not in trials.OUTCOMES:
+        if finding.code in probe_runs.OUTCOMES and cause.code not in probe_runs.OUTCOMES:
             return cause.severity == "error" and cause.subject in (None, finding.subject)
         framework = frameworks.get(finding.subject or "")
         related = cause.subject in (finding.subject, framework and framework[0].name)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from cudafit.catalog.libraries import copies_of, library_title
 from cudafit.catalog.packages import KnownFault, known_faults, matches
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Build, Package
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact
 from cudafit.rules.gpus import gpus_to_judge, visible_gpus
 from cudafit.rules.support import support
@@ -22,11 +22,11 @@ What to do: move to the release that the finding names.
 """
 
 
-def check(stack: Stack) -> Results:
-    for package, build in stack.gpu_builds():
+def check(env: Environment) -> Results:
+    for package, build in env.gpu_builds():
         for row in known_faults() if build.framework else ():
             if row.covers(package.name, package.version) and (
-                facts := _facts(stack, row, package, build)
+                facts := _facts(env, row, package, build)
             ):
                 yield Finding(
                     code=row.code,
@@ -44,11 +44,13 @@ def check(stack: Stack) -> Results:
                 )
 
 
-def _facts(stack: Stack, row: KnownFault, package: Package, build: Build) -> list[Evidence] | None:
+def _facts(
+    env: Environment, row: KnownFault, package: Package, build: Build
+) -> list[Evidence] | None:
     """What shows that each of the row's conditions holds; None if one does not."""
     facts = []
     if row.capabilities:
-        gpus = [gpu for gpu in gpus_to_judge(stack.machine) if gpu.capability in row.capabilities]
+        gpus = [gpu for gpu in gpus_to_judge(env.machine) if gpu.capability in row.capabilities]
         if row.without_native_code and build.modules:
             code = build.modules[0].code
             gpus = [
@@ -57,7 +59,7 @@ def _facts(stack: Stack, row: KnownFault, package: Package, build: Build) -> lis
         if not gpus:
             return None
         facts.append(capability_fact(gpus[0]))
-    if row.several_gpus and len(visible_gpus(stack.machine)) < 2:
+    if row.several_gpus and len(visible_gpus(env.machine)) < 2:
         return None
     if row.cuda:
         if not matches(str(build.cuda), row.cuda):

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from cudafit.catalog.cudnn import cudnn_ranges, cudnn_support
 from cudafit.catalog.libraries import copies_of, library_stem, library_title
 from cudafit.model.code import sass_of, target
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Gpu
-from cudafit.model.package import Build, Link, Package, base_name
+from cudafit.model.package import Build, NeededLibrary, Package, base_name
 from cudafit.model.report import Fix
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, capability_fact
 from cudafit.rules.gpu_code import age_finding, for_some_gpus
@@ -19,8 +19,8 @@ from cudafit.rules.gpus import gpus_to_judge
 from cudafit.rules.support import judged_as, support
 
 
-def check(stack: Stack) -> Results:
-    for package, build in stack.gpu_builds():
+def check(env: Environment) -> Results:
+    for package, build in env.gpu_builds():
         yield from for_some_gpus(
             {
                 gpu: [
@@ -28,13 +28,15 @@ def check(stack: Stack) -> Results:
                     for link in build.links
                     for r in _library(gpu, gpu.capability, package, build, link)
                 ]
-                for gpu in gpus_to_judge(stack.machine)
+                for gpu in gpus_to_judge(env.machine)
                 if gpu.capability
             }
         )
 
 
-def _library(gpu: Gpu, capability: Version, package: Package, build: Build, link: Link) -> Results:
+def _library(
+    gpu: Gpu, capability: Version, package: Package, build: Build, link: NeededLibrary
+) -> Results:
     library, stem = link.found, library_stem(link.name)
     if library is None or stem is None:
         return

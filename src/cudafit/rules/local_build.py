@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from cudafit.catalog import cuda as catalog
 from cudafit.model.code import Code, in_order
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Gpu
 from cudafit.model.package import Build, Module, Package, base_name
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, capability_fact, listed, rebuild_of
 from cudafit.rules.gpu_code import code_fact, for_some_gpus
@@ -43,22 +43,22 @@ What to do: delete the build folder and every .o, .so and .pyd that the build ma
 }
 
 
-def check(stack: Stack) -> Results:
-    gpus = gpus_to_judge(stack.machine)
-    for package, build in stack.builds():
+def check(env: Environment) -> Results:
+    gpus = gpus_to_judge(env.machine)
+    for package, build in env.builds():
         if build.local and build.for_other_python:
-            yield _other_python(stack, package, build)
+            yield _other_python(env, package, build)
         if build.local and build.modules:
             yield from for_some_gpus(
                 {
-                    gpu: [*_for_gpu(stack, gpu, gpu.capability, package, build)]
+                    gpu: [*_for_gpu(env, gpu, gpu.capability, package, build)]
                     for gpu in gpus
                     if gpu.capability
                 }
             )
 
 
-def _rebuild(stack: Stack, capability: Version, package: Package, build: Build) -> Fix:
+def _rebuild(env: Environment, capability: Version, package: Package, build: Build) -> Fix:
     row, cuda = catalog.architecture(capability), None
     if row and build.cuda and build.cuda.below(row.first_toolkit):
         cuda = row.first_toolkit
@@ -66,7 +66,7 @@ def _rebuild(stack: Stack, capability: Version, package: Package, build: Build) 
         cuda = row.last_toolkit
     summary = f"compile {package.name} afresh for compute capability {capability}"
     return Fix(
-        summary + f", with CUDA {cuda}" * bool(cuda), changes=(rebuild_of(stack, package, cuda),)
+        summary + f", with CUDA {cuda}" * bool(cuda), changes=(rebuild_of(env, package, cuda),)
     )
 
 
@@ -84,12 +84,12 @@ def _leftovers(module: Module, capability: Version, served: Code) -> tuple[str, 
 
 
 def _for_gpu(
-    stack: Stack, gpu: Gpu, capability: Version, package: Package, build: Build
+    env: Environment, gpu: Gpu, capability: Version, package: Package, build: Build
 ) -> Results:
     main = build.modules[0]
     groups = dict.fromkeys(g for module in build.modules for g in counted(module.code))
     served = tuple(group for group in groups if runs(group, capability))
-    fixes = (_rebuild(stack, capability, package, build),)
+    fixes = (_rebuild(env, capability, package, build),)
     stale = [
         (m, old) for m in build.modules if served and (old := _leftovers(m, capability, served))
     ]
@@ -125,16 +125,16 @@ def _for_gpu(
         )
 
 
-def _other_python(stack: Stack, package: Package, build: Build) -> Finding:
+def _other_python(env: Environment, package: Package, build: Build) -> Finding:
     facts = [
         Evidence(f"{base_name(p)} is for another Python.", p) for p in build.for_other_python[:3]
     ]
     return Finding(
         code="stale-build",
         summary=f"{package.name} was compiled for another version of Python",
-        evidence=(*facts, Evidence(f"There is no build of it for Python {stack.python.version}.")),
+        evidence=(*facts, Evidence(f"There is no build of it for Python {env.python.version}.")),
         effect="So importing its compiled module fails, as if it did not exist.",
-        fixes=(Fix(f"compile {package.name} afresh", changes=(rebuild_of(stack, package),)),),
+        fixes=(Fix(f"compile {package.name} afresh", changes=(rebuild_of(env, package),)),),
         layer="package",
         subject=package.name,
     )

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 from cudafit.catalog.libraries import library_stem, library_title, toolkits_with
 from cudafit.catalog.supply import toolkits_for
-from cudafit.model.change import CallFirst
+from cudafit.model.action import CallFirst
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.package import (
     Build,
     Library,
-    Link,
+    NeededLibrary,
     Package,
     base_name,
     folder_name,
 )
 from cudafit.model.report import Finding, Fix, Severity
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, asker, copy_of, listed, put_first
 
 _PAGES = {
@@ -49,16 +49,16 @@ run in a container with a newer system.
 }
 
 
-def check(stack: Stack) -> Results:
-    for package, build in stack.builds():
+def check(env: Environment) -> Results:
+    for package, build in env.builds():
         missing = [k for k in build.links if k.state == "missing" and not k.part_of_framework]
         lost = [
-            link for link in missing if link.wanted_by == "Python" and not library_stem(link.name)
+            link for link in missing if link.needed_by == "Python" and not library_stem(link.name)
         ]
         for link in lost:
             text = f"{link.name} of {package} is missing or is for another processor."
             yield Gap(text, "package", package.name, decisive=not link.optional)
-        groups: dict[str, list[Link]] = {}
+        groups: dict[str, list[NeededLibrary]] = {}
         for link in missing:
             stem = library_stem(link.name)
             # What a side library of an extension needs is usually for a feature of its own.
@@ -70,24 +70,26 @@ def check(stack: Stack) -> Results:
             groups["cuda-library-missing"] += groups.pop("cudnn-mismatch", [])
         for code, links in groups.items():
             essential = [link for link in links if not link.optional]
-            yield _missing(stack, package, build, code, essential or links)
+            yield _missing(env, package, build, code, essential or links)
         yield from _only_on_path(package, build)
 
 
-def _same_name(link: Link) -> Library | None:
+def _same_name(link: NeededLibrary) -> Library | None:
     return next((c for c in link.nearby if base_name(c.path).lower() == link.name.lower()), None)
 
 
-def _missing(stack: Stack, package: Package, build: Build, code: str, links: list[Link]) -> Finding:
+def _missing(
+    env: Environment, package: Package, build: Build, code: str, links: list[NeededLibrary]
+) -> Finding:
     names = [link.name for link in links]
     shown = listed(names if len(names) < 4 else [*names[:2], f"{len(names) - 2} more"])
     if len(releases := toolkits_for(links)) == 1 and all(map(toolkits_with, names)):
         shown += f" (of CUDA {releases[0]})"
     facts = []
-    for wanted_by in dict.fromkeys(link.wanted_by for link in links):
-        own = listed(link.name for link in links if link.wanted_by == wanted_by)
-        path = None if wanted_by == "Python" else wanted_by
-        facts.append(Evidence(f"{asker(wanted_by, package)} asks for {own}.", path))
+    for needed_by in dict.fromkeys(link.needed_by for link in links):
+        own = listed(link.name for link in links if link.needed_by == needed_by)
+        path = None if needed_by == "Python" else needed_by
+        facts.append(Evidence(f"{asker(needed_by, package)} asks for {own}.", path))
     if build.cudnn and build.cudnn.minor and any(library_stem(k.name) == "cudnn" for k in links):
         facts.append(Evidence(f"It needs {cudnn_wanted(build)}.", basis="declared"))
     for number, link in enumerate(links):
@@ -106,12 +108,12 @@ def _missing(stack: Stack, package: Package, build: Build, code: str, links: lis
         effect = "So the features that use it fail; the rest works."
     elif build.framework and build.framework != "torch":
         effect = "So it cannot use the GPU: it fails, or quietly computes on the CPU."
-    fixes = _fixes(stack, package, build, code, links)
+    fixes = _fixes(env, package, build, code, links)
     # A package's own Python code, or the user's, may load a library that the loader would not find.
     may_preload = (
         any(map(_same_name, links)) if build.preloader else not (build.framework or build.local)
     )
-    torch = stack.framework("torch")
+    torch = env.framework("torch")
     in_torch = (
         {link.name for link in torch[1].links if link.found and not link.optional}
         if torch
@@ -135,27 +137,29 @@ def _missing(stack: Stack, package: Package, build: Build, code: str, links: lis
     )
 
 
-def _fixes(stack: Stack, package: Package, build: Build, code: str, links: list[Link]) -> list[Fix]:
+def _fixes(
+    env: Environment, package: Package, build: Build, code: str, links: list[NeededLibrary]
+) -> list[Fix]:
     present = [copy for link in links if (copy := _same_name(link))]
     absent = [link for link in links if not _same_name(link)]
     if not absent:
         call = build.preloader if all(copy.owner for copy in present) else None
         change = CallFirst(package.name, call or "")
         first = [Fix(f"call {call} before you create a session", changes=(change,))] if call else []
-        return [*first, put_first(stack, present)]
+        return [*first, put_first(env, present)]
     if code == "system-library-missing":
         if any(link.name.lower().startswith(("msvcp", "vcruntime", "vcomp")) for link in absent):
             return [Fix("install the Microsoft Visual C++ Redistributable")]
         return [Fix(f"install the package that has {listed(link.name for link in absent)}")]
     fixes = [Fix(f"install {listed(_to_install(build, absent))}")]
-    if stack.machine.os != "windows" and any("and-cuda" in text for text in package.requires):
+    if env.machine.os != "windows" and any("and-cuda" in text for text in package.requires):
         fixes.insert(0, Fix(f"install {package.name} with its and-cuda extra, which brings them"))
     if any(link.nearby for link in absent):
         fixes.append(Fix(f"install a build of {package.name} for the versions that you have"))
     return fixes
 
 
-def _to_install(build: Build, absent: list[Link]) -> Iterator[str]:
+def _to_install(build: Build, absent: list[NeededLibrary]) -> Iterator[str]:
     releases = toolkits_for(link for link in build.links if not link.optional)
     releases = [r for r in releases if build.cuda and r.major == build.cuda.major] or releases
     from_toolkit = [link for link in absent if releases and toolkits_with(link.name)]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from cudafit.catalog.packages import matches
+from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Package, base_name
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Python, Stack
 from cudafit.rules.base import Results, Rule, listed
 
 _SYSTEMS = {"linux": "linux", "wsl": "linux", "windows": "win", "macos": "macosx"}
@@ -28,14 +28,14 @@ the release was built for.
 """
 
 
-def check(stack: Stack) -> Results:
-    for package in stack.packages:
+def check(env: Environment) -> Results:
+    for package in env.packages:
         build = package.build
         asked_about = build is not None or package.location is None
-        facts = _by_tags(stack, package) if stack.to_install and asked_about else []
+        facts = _by_tags(env, package) if env.to_install and asked_about else []
         if build and not build.local:
             facts += [
-                Evidence(f"{base_name(path)} is not for Python {stack.python.version}.", path)
+                Evidence(f"{base_name(path)} is not for Python {env.python.version}.", path)
                 for path in build.for_other_python[:1]
             ]
         if facts:
@@ -43,15 +43,15 @@ def check(stack: Stack) -> Results:
                 code="no-matching-wheel",
                 summary=f"this build of {package.name} is for another Python or system",
                 evidence=tuple(facts),
-                effect="So it cannot be installed." if stack.to_install else "So its import fails.",
+                effect="So it cannot be installed." if env.to_install else "So its import fails.",
                 fixes=(Fix(f"take the build of {package.name} for this Python and system"),),
                 layer="package",
                 subject=package.name,
             )
 
 
-def _by_tags(stack: Stack, package: Package) -> list[Evidence]:
-    machine, python = stack.machine, stack.python
+def _by_tags(env: Environment, package: Package) -> list[Evidence]:
+    machine, python = env.machine, env.python
     tags = [parts for tag in package.tags if len(parts := tag.split("-")) == 3]
     lacks = []
     if tags and python.version and not any(_suits(python, tag[0], tag[1]) for tag in tags):

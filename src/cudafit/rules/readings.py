@@ -8,9 +8,9 @@ from typing import NamedTuple
 from cudafit.catalog.libraries import version_of
 from cudafit.catalog.messages import Cause, Message, message_named
 from cudafit.catalog.packages import project_of
+from cudafit.model.environment import Environment
+from cudafit.model.log_match import LogMatch
 from cudafit.model.report import Finding
-from cudafit.model.stack import Stack
-from cudafit.model.symptom import Symptom
 from cudafit.rules.conditions import holds
 
 NO_FAULT = ("program-error", "harmless-message")
@@ -23,8 +23,8 @@ _NO_GPU = Cause(
 )
 
 
-class Reading(NamedTuple):
-    symptom: Symptom
+class Hypothesis(NamedTuple):
+    log_match: LogMatch
     message: Message
     causes: tuple[Cause, ...]
     """At least one; the likeliest first."""
@@ -40,47 +40,51 @@ class Reading(NamedTuple):
         return self.message.kind != "warning" or self.borne_out
 
 
-def readings_of(stack: Stack, findings: list[Finding], order: Sequence[str]) -> list[Reading]:
+def hypotheses_of(
+    env: Environment, findings: list[Finding], order: Sequence[str]
+) -> list[Hypothesis]:
     """The most telling first. `order` has the codes, root causes first."""
-    readings = [
-        Reading(symptom, message_named(symptom.name), causes)
-        for symptom in stack.symptoms
-        if (causes := _open_causes(stack, findings, symptom))
+    hypotheses = [
+        Hypothesis(log_match, message_named(log_match.name), causes)
+        for log_match in env.log_matches
+        if (causes := _open_causes(env, findings, log_match))
     ]
-    failed = (r.message for r in readings if r.is_fatal and r.code not in NO_FAULT)
+    failed = (r.message for r in hypotheses if r.is_fatal and r.code not in NO_FAULT)
     suspected = {code for message in failed for code in message.codes} - set(NO_FAULT)
     # Those of libraries rest on a toolkit that a person recalls.
     found = {
         finding.code
         for finding in findings
         if finding.severity == "error" and finding.layer != "libraries"
-        if finding.subject not in stack.guessed
+        if finding.subject not in env.guessed
     }
-    hidden = {name for reading in readings for name in reading.message.hides}
+    hidden = {name for hypothesis in hypotheses for name in hypothesis.message.hides}
 
-    def rank(reading: Reading) -> tuple[int, bool, bool, int]:
-        kind = "clear" if reading.borne_out else reading.message.kind
-        kind = "warning" if reading.code == "harmless-message" else kind
-        in_passing = reading.symptom.in_passing and not reading.borne_out
+    def rank(hypothesis: Hypothesis) -> tuple[int, bool, bool, int]:
+        kind = "clear" if hypothesis.borne_out else hypothesis.message.kind
+        kind = "warning" if hypothesis.code == "harmless-message" else kind
+        in_passing = hypothesis.log_match.in_passing and not hypothesis.borne_out
         # A crash that may have any cause is what other failures end in.
-        is_crash = "run-failed" in reading.message.codes
-        return _KINDS.index(kind), is_crash, in_passing, order.index(reading.code)
+        is_crash = "run-failed" in hypothesis.message.codes
+        return _KINDS.index(kind), is_crash, in_passing, order.index(hypothesis.code)
 
     weighed = (
         r._replace(borne_out=bool(r.message.codes & found) if r.is_fatal else r.code in suspected)
-        for r in readings
+        for r in hypotheses
         if r.message.name not in hidden
     )
     return sorted(weighed, key=rank)
 
 
-def _open_causes(stack: Stack, findings: list[Finding], symptom: Symptom) -> tuple[Cause, ...]:
-    message = message_named(symptom.name)
+def _open_causes(
+    env: Environment, findings: list[Finding], log_match: LogMatch
+) -> tuple[Cause, ...]:
+    message = message_named(log_match.name)
     causes = [
         cause
         for cause in message.cause
-        if all(holds(each, stack, symptom) for each in cause.when)
-        and not any(holds(each, stack, symptom) for each in cause.unless)
+        if all(holds(each, env, log_match) for each in cause.when)
+        and not any(holds(each, env, log_match) for each in cause.unless)
     ]
     if not causes:
         # With no cause of its own, a message may still confirm what the rules found.
@@ -88,19 +92,19 @@ def _open_causes(stack: Stack, findings: list[Finding], symptom: Symptom) -> tup
         return tuple(Cause(code=error.code, summary=error.summary) for error in errors)
     if message.kind == "vague":
         # A condition that holds outweighs recalled versions, but not what was measured.
-        cleared = _cleared(stack) - {finding.code for finding in findings}
-        causes = [c for c in causes if (c.when and stack.told) or c.code not in cleared] or causes
-    no_gpu = not stack.machine.gpus and holds("no-nvidia|macos", stack, symptom)
+        cleared = _cleared(env) - {finding.code for finding in findings}
+        causes = [c for c in causes if (c.when and env.told) or c.code not in cleared] or causes
+    no_gpu = not env.machine.gpus and holds("no-nvidia|macos", env, log_match)
     return (_NO_GPU,) if no_gpu and causes[0].code in _MOOT_WITHOUT_A_GPU else tuple(causes)
 
 
-def _cleared(stack: Stack) -> set[str]:
+def _cleared(env: Environment) -> set[str]:
     """The faults that the rules knew enough to look for."""
-    machine = stack.machine
-    builds = [b for p, b in stack.gpu_builds() if b.framework and p.name not in stack.guessed]
+    machine = env.machine
+    builds = [b for p, b in env.gpu_builds() if b.framework and p.name not in env.guessed]
     unread = any(
         project_of(package.name) not in (None, "torchvision", "torchaudio") and not package.build
-        for package in stack.packages
+        for package in env.packages
         if project_of(package.name) not in {build.framework for build in builds}
     )
     all_code_read = machine.gpus and any(build.modules for build in builds) and not unread

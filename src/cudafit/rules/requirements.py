@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 
 from cudafit.catalog.packages import Clash, clashes, is_watched, matches, project_name
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Package
 from cudafit.model.report import Finding
 from cudafit.model.requirement import needs_of, public
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, install
 
 _PAGE = """\
@@ -39,9 +39,9 @@ def _ranges(requires: tuple[str, ...], anywhere: bool) -> dict[str, str]:
     return {need.name: need.versions for need in needs if anywhere or not need.marked}
 
 
-def check(stack: Stack) -> Results:
+def check(env: Environment) -> Results:
     installed: dict[str, Package] = {}
-    for package in stack.packages:
+    for package in env.packages:
         if package.overwritten_by is None and package.version:
             installed.setdefault(package.name, package)
     watched = [
@@ -51,15 +51,15 @@ def check(stack: Stack) -> Results:
         rows = [row for row in clashes() if row.covers(package.name, package.version)]
         for other in watched:
             own = [row for row in rows if row.other == project_name(other.name)]
-            clash = next(filter(None, (_clash(stack, row, package, other) for row in own)), None)
+            clash = next(filter(None, (_clash(env, row, package, other) for row in own)), None)
             if finding := clash or (package.build and _unmet(package, other)):
                 yield finding
 
 
-def _clash(stack: Stack, row: Clash, package: Package, other: Package) -> Finding | None:
-    if row.unless_variable and stack.machine.variable(row.unless_variable):
+def _clash(env: Environment, row: Clash, package: Package, other: Package) -> Finding | None:
+    if row.unless_variable and env.machine.variable(row.unless_variable):
         return None
-    if row.os not in (None, stack.machine.os):
+    if row.os not in (None, env.machine.os):
         return None
     if row.when == "listed":
         wanted = row.instead if matches(other.version, row.other_versions) else None

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.package import Build, Package
 from cudafit.model.report import Finding, Fix, Severity
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, listed
 
@@ -37,38 +37,38 @@ What to do: install with `python -m pip`, and uninstall until no copy is left be
 }
 
 
-def check(stack: Stack) -> Results:
-    builds = list(stack.builds())
+def check(env: Environment) -> Results:
+    builds = list(env.builds())
     if not any(build.uses_gpu or build.framework for _, build in builds):
-        where = " in this Python" if stack.python.executable else ""
+        where = " in this Python" if env.python.executable else ""
         text = f"No GPU software was found{where}, so there is nothing to judge."
         yield Gap(
-            "The text names no known build of a GPU package." if stack.told else text, "package"
+            "The text names no known build of a GPU package." if env.told else text, "package"
         )
     for package, build in builds:
-        if not build.uses_gpu and stack.machine.gpus != ():
-            yield from _cpu_only(stack, package, build)
+        if not build.uses_gpu and env.machine.gpus != ():
+            yield from _cpu_only(env, package, build)
         if build.uses_gpu or build.framework:
-            yield from _twice(stack, package)
-    if stack.python.foreign_commands and (not builds or stack.python.python_is_foreign):
+            yield from _twice(env, package)
+    if env.python.foreign_commands and (not builds or env.python.python_is_foreign):
         yield Finding(
             code="wrong-environment",
             severity="warning",
             confidence="possible",
             summary="a command on PATH belongs to another Python than the active environment",
-            evidence=stack.python.foreign_commands,
+            evidence=env.python.foreign_commands,
             effect="So packages may be installed in one Python, and looked for in another.",
             fixes=(Fix("activate the environment again, and install with `python -m pip`"),),
             layer="python",
         )
 
 
-def _cpu_only(stack: Stack, package: Package, build: Build) -> Results:
-    own = stack.framework(build.framework)
+def _cpu_only(env: Environment, package: Package, build: Build) -> Results:
+    own = env.framework(build.framework)
     if own is None or own[1].uses_gpu:
         return
-    replaced = [other for other in stack.packages if other.overwritten_by == str(package)]
-    others = [other for other, b in stack.gpu_builds() if b.framework]
+    replaced = [other for other in env.packages if other.overwritten_by == str(package)]
+    others = [other for other, b in env.gpu_builds() if b.framework]
     severity: Severity = "error"
     # A CPU framework beside a GPU one is often just something else's dependency.
     if others and not replaced:
@@ -77,7 +77,7 @@ def _cpu_only(stack: Stack, package: Package, build: Build) -> Results:
         Evidence(f"{package} {build.origin.text}.", build.origin.path, basis=build.origin.basis)
     ]
     facts += [Evidence(f"Its files have replaced those of {other}.") for other in replaced]
-    fix = _gpu_build(stack, package, build)
+    fix = _gpu_build(env, package, build)
     if replaced:
         names = listed([package.name, *(other.name for other in replaced)])
         fix = f"uninstall {names}, then install only {replaced[0].name}"
@@ -93,8 +93,8 @@ def _cpu_only(stack: Stack, package: Package, build: Build) -> Results:
     )
 
 
-def _gpu_build(stack: Stack, package: Package, build: Build) -> str:
-    windows, version = stack.machine.os == "windows", Version.find(package.version)
+def _gpu_build(env: Environment, package: Package, build: Build) -> str:
+    windows, version = env.machine.os == "windows", Version.find(package.version)
     if build.framework == "tensorflow" and version:
         if windows and version >= Version("2.11"):
             return "use WSL 2, or install tensorflow 2.10, the last with GPU support on Windows"
@@ -112,15 +112,15 @@ def _gpu_build(stack: Stack, package: Package, build: Build) -> str:
     return f"uninstall {package.name}, and install one of its CUDA builds"
 
 
-def _twice(stack: Stack, package: Package) -> Results:
+def _twice(env: Environment, package: Package) -> Results:
     facts = [
         Evidence(f"{other} is also installed, in {other.location}.", other.location)
-        for other in stack.packages
+        for other in env.packages
         if other.name == package.name and other.version != package.version
     ]
     facts += [
         Evidence(f"{other} owns the same files, which {package} has replaced.", other.location)
-        for other in stack.packages
+        for other in env.packages
         if other.overwritten_by and other.overwritten_by == str(package)
         if other.name != package.name
         if package.build and package.build.uses_gpu

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from cudafit.catalog import cuda as catalog
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Tool
 from cudafit.model.package import Build, Package
 from cudafit.model.report import Finding, Fix, Severity
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact, listed
 from cudafit.rules.gpus import gpus_to_judge
@@ -58,23 +58,23 @@ build-essential and python3-dev.
 }
 
 
-def check(stack: Stack) -> Results:
+def check(env: Environment) -> Results:
     # Of a project it is known whether it compiles anything.
-    if stack.compiling or (any(stack.gpu_builds()) and stack.project is None):
-        yield from _nvcc(stack)
-        yield from _host_compiler(stack)
-        yield from _prerequisites(stack)
-    for package, build in stack.gpu_builds():
-        yield from _run_time_tools(stack, package, build)
+    if env.compiling or (any(env.gpu_builds()) and env.project is None):
+        yield from _nvcc(env)
+        yield from _host_compiler(env)
+        yield from _prerequisites(env)
+    for package, build in env.gpu_builds():
+        yield from _run_time_tools(env, package, build)
 
 
 def _at_build_time(
-    stack: Stack, code: str, summary: str, facts: list[Evidence], fix: str
+    env: Environment, code: str, summary: str, facts: list[Evidence], fix: str
 ) -> Finding:
     return Finding(
         code=code,
-        severity="error" if stack.compiling else "note",
-        summary=summary + ("" if stack.compiling else ", which matters only for compiling"),
+        severity="error" if env.compiling else "note",
+        summary=summary + ("" if env.compiling else ", which matters only for compiling"),
         evidence=tuple(facts),
         effect="So compiling GPU code fails.",
         fixes=(Fix(fix),),
@@ -87,20 +87,20 @@ def _in_use(tool: Tool) -> Evidence:
     return Evidence(f"The {tool.name} in use is {tool.version}{where}.", tool.path)
 
 
-def _nvcc(stack: Stack) -> Results:
-    nvcc, torch = stack.machine.tool("nvcc"), stack.framework("torch")
-    if nvcc is None and stack.compiling and stack.machine.tools is not None:
+def _nvcc(env: Environment) -> Results:
+    nvcc, torch = env.machine.tool("nvcc"), env.framework("torch")
+    if nvcc is None and env.compiling and env.machine.tools is not None:
         facts = [Evidence("There is no nvcc under CUDA_HOME, on PATH or in the usual places.")]
-        wanted = stack.project and project_toolkit.toolkit(stack)
-        fix = _get_toolkit(stack, wanted) if wanted else "install a CUDA toolkit"
-        yield _at_build_time(stack, "toolkit-mismatch", "nvcc is missing", facts, fix)
+        wanted = env.project and project_toolkit.toolkit(env)
+        fix = _get_toolkit(env, wanted) if wanted else "install a CUDA toolkit"
+        yield _at_build_time(env, "toolkit-mismatch", "nvcc is missing", facts, fix)
     if nvcc is None or nvcc.version is None:
         return
-    if stack.project and stack.compiling:
-        yield from _for_project(stack, nvcc)
+    if env.project and env.compiling:
+        yield from _for_project(env, nvcc)
         return
     if torch and (cuda := torch[1].cuda) and cuda.major != nvcc.version.major:
-        suited = (t for t in stack.machine.tools or () if t.name == "toolkit" and t.version)
+        suited = (t for t in env.machine.tools or () if t.name == "toolkit" and t.version)
         other = next((t for t in suited if t.version and t.version.major == cuda.major), None)
         fix = (
             f"set CUDA_HOME to {other.path}"
@@ -109,9 +109,9 @@ def _nvcc(stack: Stack) -> Results:
         )
         summary = f"nvcc {nvcc.version} does not suit torch's CUDA {cuda}"
         yield _at_build_time(
-            stack, "toolkit-mismatch", summary, [_in_use(nvcc), cuda_fact(*torch)], fix
+            env, "toolkit-mismatch", summary, [_in_use(nvcc), cuda_fact(*torch)], fix
         )
-    for gpu in gpus_to_judge(stack.machine):
+    for gpu in gpus_to_judge(env.machine):
         row = gpu.capability and catalog.architecture(gpu.capability)
         if row and nvcc.version.below(row.first_toolkit):
             fix = f"install CUDA {row.first_toolkit} or newer"
@@ -121,31 +121,31 @@ def _nvcc(stack: Stack) -> Results:
             continue
         summary = f"nvcc {nvcc.version} does not know this GPU"
         yield _at_build_time(
-            stack, "toolkit-mismatch", summary, [_in_use(nvcc), capability_fact(gpu)], fix
+            env, "toolkit-mismatch", summary, [_in_use(nvcc), capability_fact(gpu)], fix
         )
 
 
-def _for_project(stack: Stack, nvcc: Tool) -> Results:
+def _for_project(env: Environment, nvcc: Tool) -> Results:
     """One finding, whose toolkit suits the GPU and the framework at once."""
-    wanted = project_toolkit.toolkit(stack)
+    wanted = project_toolkit.toolkit(env)
     if nvcc.version is None or wanted == nvcc.version:
         return
-    facts, base = [_in_use(nvcc)], project_toolkit.framework(stack)
-    unknown = project_toolkit.unknown_gpus(stack, nvcc.version)
+    facts, base = [_in_use(nvcc)], project_toolkit.framework(env)
+    unknown = project_toolkit.unknown_gpus(env, nvcc.version)
     summary = f"nvcc {nvcc.version} does not know this GPU"
     if base and not project_toolkit.suits(nvcc.version, base[1]):
         summary = summary if unknown else f"nvcc {nvcc.version} does not suit {base[0]}"
         facts.append(cuda_fact(*base))
     facts += map(capability_fact, unknown)
-    fix = _get_toolkit(stack, wanted) if wanted else "build for one generation of GPU at a time"
-    yield _at_build_time(stack, "toolkit-mismatch", summary, facts, fix)
+    fix = _get_toolkit(env, wanted) if wanted else "build for one generation of GPU at a time"
+    yield _at_build_time(env, "toolkit-mismatch", summary, facts, fix)
 
 
-def _get_toolkit(stack: Stack, wanted: Version) -> str:
-    for tool in stack.machine.tools or ():
+def _get_toolkit(env: Environment, wanted: Version) -> str:
+    for tool in env.machine.tools or ():
         if tool.name == "toolkit" and tool.version and tool.version.cut(2) == wanted:
             return f"set CUDA_HOME to {tool.path}, and put its bin folder first on PATH"
-    row, gcc = catalog.toolkit(wanted), stack.machine.tool("gcc")
+    row, gcc = catalog.toolkit(wanted), env.machine.tool("gcc")
     limit = row and row.max_gcc
     older = limit and gcc and gcc.version and gcc.version.major > limit
     return (
@@ -154,12 +154,12 @@ def _get_toolkit(stack: Stack, wanted: Version) -> str:
     )
 
 
-def _compilers(stack: Stack) -> list[Tool]:
-    return [tool for tool in stack.machine.tools or () if tool.name in ("gcc", "clang", "msvc")]
+def _compilers(env: Environment) -> list[Tool]:
+    return [tool for tool in env.machine.tools or () if tool.name in ("gcc", "clang", "msvc")]
 
 
-def _host_compiler(stack: Stack) -> Results:
-    nvcc, compilers = stack.machine.tool("nvcc"), _compilers(stack)
+def _host_compiler(env: Environment) -> Results:
+    nvcc, compilers = env.machine.tool("nvcc"), _compilers(env)
     if not (nvcc and nvcc.version and compilers):
         return
     row = catalog.toolkit(nvcc.version)
@@ -179,25 +179,25 @@ def _host_compiler(stack: Stack) -> Results:
         fix = f"have nvcc use {other.path}, with -ccbin" if other else f"install {limit} or older"
         facts = [_in_use(first), Evidence(f"nvcc {nvcc.version} accepts up to {limit}.", nvcc.path)]
         summary = f"{first.name} {first.version} is too new for nvcc {nvcc.version}"
-        yield _at_build_time(stack, "host-compiler-unsupported", summary, facts, fix)
+        yield _at_build_time(env, "host-compiler-unsupported", summary, facts, fix)
 
 
-def _prerequisites(stack: Stack) -> Results:
-    if stack.machine.tools is None or not (stack.compiling or stack.package("triton")):
+def _prerequisites(env: Environment) -> Results:
+    if env.machine.tools is None or not (env.compiling or env.package("triton")):
         return
-    lacks = {"a C compiler": not _compilers(stack), "Python.h": stack.python.has_headers is False}
+    lacks = {"a C compiler": not _compilers(env), "Python.h": env.python.has_headers is False}
     absent = [what for what, lacking in lacks.items() if lacking]
     if absent:
         facts = [Evidence(f"The machine lacks {listed(absent)}.")]
-        if not stack.compiling:
+        if not env.compiling:
             facts.append(Evidence("torch.compile and Triton compile too.", basis="declared"))
         fix = "install the system's compiler and Python development packages"
         yield _at_build_time(
-            stack, "build-prerequisite-missing", f"the machine lacks {listed(absent)}", facts, fix
+            env, "build-prerequisite-missing", f"the machine lacks {listed(absent)}", facts, fix
         )
 
 
-def _run_time_tools(stack: Stack, package: Package, build: Build) -> Results:
+def _run_time_tools(env: Environment, package: Package, build: Build) -> Results:
     if build.jit_tools is None:
         return
     tools = {tool.name: tool for tool in build.jit_tools}
@@ -207,7 +207,7 @@ def _run_time_tools(stack: Stack, package: Package, build: Build) -> Results:
         if name not in tools
     ]
     ptxas, wanted = tools.get("ptxas"), build.cuda
-    for gpu in gpus_to_judge(stack.machine):
+    for gpu in gpus_to_judge(env.machine):
         row = gpu.capability and catalog.architecture(gpu.capability)
         if row and ptxas and ptxas.version and not row.is_known_to(ptxas.version):
             facts += [_in_use(ptxas), capability_fact(gpu)]

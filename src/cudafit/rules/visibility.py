@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from cudafit.model.change import EditVariable
+from cudafit.model.action import SetVariable
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Machine
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, listed
 from cudafit.rules.gpus import selected, visible_gpus
 
@@ -37,8 +37,8 @@ def all_hidden(machine: Machine) -> bool:
     return bool(machine.gpus) and (not visible_gpus(machine) or _withheld_by_slurm(machine))
 
 
-def check(stack: Stack) -> Results:
-    machine = stack.machine
+def check(env: Environment) -> Results:
+    machine = env.machine
     if not machine.gpus or not all_hidden(machine):
         return
     value = machine.variable("CUDA_VISIBLE_DEVICES")
@@ -65,7 +65,7 @@ def check(stack: Stack) -> Results:
         )
         return
     numbered = listed(f"{index} ({gpu.name})" for index, gpu in enumerate(machine.gpus))
-    unset = EditVariable("CUDA_VISIBLE_DEVICES")
+    unset = SetVariable("CUDA_VISIBLE_DEVICES")
     fix = Fix("unset the variable, and remove it from the script that sets it", changes=(unset,))
     if machine.slurm == "job":
         fix = ask_slurm

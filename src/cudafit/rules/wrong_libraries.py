@@ -6,11 +6,19 @@ import re
 
 from cudafit.catalog.libraries import library_stem, library_title
 from cudafit.catalog.packages import matches
-from cudafit.model.change import Install, Setup
+from cudafit.model.action import Install, Setup
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
-from cudafit.model.package import Build, Library, Link, Package, Unbound, base_name, folder_name
+from cudafit.model.package import (
+    Build,
+    Library,
+    NeededLibrary,
+    Package,
+    UndefinedSymbols,
+    base_name,
+    folder_name,
+)
 from cudafit.model.report import Finding, Fix, Severity
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, Rule, copy_of, listed, put_first, take_off
 from cudafit.rules.missing_libraries import cudnn_wanted
 from cudafit.rules.requirements import required
@@ -47,24 +55,24 @@ What to do: install such a cuDNN where the loader finds it first. Never rename a
 }
 
 
-def check(stack: Stack) -> Results:
-    for package, build in stack.builds():
-        for unbound in build.unbound:
-            if is_library_fault(unbound):
-                yield _lacks(stack, package, build, unbound)
-        yield from _cudnn(stack, package, build)
-        yield from _overridden(stack, package, build)
+def check(env: Environment) -> Results:
+    for package, build in env.builds():
+        for undefined in build.undefined:
+            if is_library_fault(undefined):
+                yield _lacks(env, package, build, undefined)
+        yield from _cudnn(env, package, build)
+        yield from _overridden(env, package, build)
 
 
-def is_library_fault(unbound: Unbound) -> bool:
+def is_library_fault(undefined: UndefinedSymbols) -> bool:
     """As against a module compiled for another framework."""
-    name = (unbound.library or "").lower()
-    return bool(unbound.cure or library_stem(name) or name.startswith(_SYSTEM))
+    name = (undefined.library or "").lower()
+    return bool(undefined.provider or library_stem(name) or name.startswith(_SYSTEM))
 
 
-def lacking(unbound: Unbound) -> str:
-    more = f" and {unbound.count - 1} more" if unbound.count > 1 else ""
-    return _readable(unbound.names[0]) + more
+def lacking(undefined: UndefinedSymbols) -> str:
+    more = f" and {undefined.count - 1} more" if undefined.count > 1 else ""
+    return _readable(undefined.names[0]) + more
 
 
 def _readable(symbol: str) -> str:
@@ -82,14 +90,14 @@ def _wins(library: Library) -> Evidence:
     return Evidence(f"The loader takes {copy_of(library)}, through {library.via}.", library.path)
 
 
-def _prefer(stack: Stack, build: Build, winner: Library, better: Library | None) -> list[Fix]:
+def _prefer(env: Environment, build: Build, winner: Library, better: Library | None) -> list[Fix]:
     # A library that a variable let in brings its neighbours along, through its own RPATH.
     copies = [winner, *(link.found for link in build.links if link.found)]
     beside = (copy for copy in copies if folder_name(copy.path) == folder_name(winner.path))
     let_in = next((copy for copy in beside if copy.entry is not None), None)
     fixes = [take_off(let_in)] if let_in else []
     if better and (let_in or winner.precedence != "before-variables"):
-        fixes.append(put_first(stack, [better]))
+        fixes.append(put_first(env, [better]))
     return fixes or [
         Fix(f"upgrade or uninstall {winner.owner}") if winner.owner else take_off(winner)
     ]
@@ -137,26 +145,28 @@ def _finding(
     )
 
 
-def _lacks(stack: Stack, package: Package, build: Build, unbound: Unbound) -> Finding:
-    name, winner, cure = unbound.library or "", unbound.winner, unbound.cure
+def _lacks(
+    env: Environment, package: Package, build: Build, undefined: UndefinedSymbols
+) -> Finding:
+    name, winner, provider = undefined.library or "", undefined.winner, undefined.provider
     stem = library_stem(name)
-    asked = f"{base_name(unbound.wanted_by)} needs {lacking(unbound)} from {name}."
-    facts = [Evidence(asked, unbound.wanted_by), *([_wins(winner)] if winner else [])]
+    asked = f"{base_name(undefined.needed_by)} needs {lacking(undefined)} from {name}."
+    facts = [Evidence(asked, undefined.needed_by), *([_wins(winner)] if winner else [])]
     facts.append(
-        Evidence(f"That copy lacks it; {copy_of(cure)} has it.", cure.path)
-        if cure
+        Evidence(f"That copy lacks it; {copy_of(provider)} has it.", provider.path)
+        if provider
         else Evidence("That copy lacks it.")
     )
     summary = f"the {name} that {package.name} gets is too old for it"
-    if cure and winner:
+    if provider and winner:
         is_system = name.lower().startswith(_SYSTEM) and winner.via not in _VARIABLES
         code, fixes = (
             "system-library-missing" if is_system else "library-conflict",
-            _prefer(stack, build, winner, cure),
+            _prefer(env, build, winner, provider),
         )
         summary = f"another {name} is loaded before the one that {package.name} needs"
     elif winner and winner.replaced:
-        return _overwritten(package, winner, facts, "warning" if unbound.optional else "error")
+        return _overwritten(package, winner, facts, "warning" if undefined.optional else "error")
     elif stem:
         code = "cudnn-mismatch" if stem == "cudnn" else "cuda-library-missing"
         fixes = [Fix(f"install a newer {library_title(stem)}")]
@@ -165,7 +175,7 @@ def _lacks(stack: Stack, package: Package, build: Build, unbound: Unbound) -> Fi
             facts.append(Evidence(f"{package} requires {owner}{pin}.", basis="declared"))
             code = code if stem == "cudnn" else "package-mismatch"
             fixes = [Fix(f"install {owner}{pin}")]
-    elif unbound.names[0].startswith("GLIBC_"):
+    elif undefined.names[0].startswith("GLIBC_"):
         code = "system-library-missing"
         fixes = [
             Fix(
@@ -175,24 +185,24 @@ def _lacks(stack: Stack, package: Package, build: Build, unbound: Unbound) -> Fi
     else:
         runtime = "Microsoft Visual C++ Redistributable" if name.lower().endswith(".dll") else name
         code, fixes = "system-library-missing", [Fix(f"install a newer {runtime}")]
-    if unbound.optional:
+    if undefined.optional:
         return _finding(code, package, summary, facts, "So some features fail.", fixes, "warning")
     return _finding(code, package, summary, facts, "So loading it fails.", fixes, "error")
 
 
-def _cudnn(stack: Stack, package: Package, build: Build) -> Results:
+def _cudnn(env: Environment, package: Package, build: Build) -> Results:
     links = [link for link in build.links if link.found and library_stem(link.name) == "cudnn"]
     # From cuDNN 8 the library of that name only forwards to the parts, which have the version.
     parts = [link for link in links if "cudnn_" in link.name.lower()] or links
     for link in parts:
         if link.found and link.found.version and build.cudnn and not _suits(link.found, build):
-            yield _wrong_cudnn(stack, package, build, link, link.found)
+            yield _wrong_cudnn(env, package, build, link, link.found)
             return
     copies = {k.found.version: k.found for k in parts if k.found and k.found.version}
     if len(copies) > 1:
         outsider = next((c for c in copies.values() if c.via in _VARIABLES), None)
         fixes = (
-            _prefer(stack, build, outsider, None)
+            _prefer(env, build, outsider, None)
             if outsider
             else [Fix("remove all but one copy of cuDNN")]
         )
@@ -214,7 +224,7 @@ def _suits(library: Library, build: Build) -> bool:
 
 
 def _wrong_cudnn(
-    stack: Stack, package: Package, build: Build, link: Link, winner: Library
+    env: Environment, package: Package, build: Build, link: NeededLibrary, winner: Library
 ) -> Finding:
     facts = [Evidence(f"{package} needs {cudnn_wanted(build)}.", basis="declared"), _wins(winner)]
     effect = "So it refuses that cuDNN, and convolutions or recurrent layers fail."
@@ -228,7 +238,7 @@ def _wrong_cudnn(
             summary,
             facts,
             effect,
-            _prefer(stack, build, winner, better),
+            _prefer(env, build, winner, better),
             severity,
         )
     if winner.replaced:
@@ -238,7 +248,7 @@ def _wrong_cudnn(
     return _finding("cudnn-mismatch", package, summary, facts, effect, fixes, severity)
 
 
-def _overridden(stack: Stack, package: Package, build: Build) -> Results:
+def _overridden(env: Environment, package: Package, build: Build) -> Results:
     """A variable overrides the environment's own copy, and nothing is known to be missing."""
     pairs = [
         (link.found, own)
@@ -261,7 +271,7 @@ def _overridden(stack: Stack, package: Package, build: Build) -> Results:
             summary,
             facts,
             effect,
-            _prefer(stack, build, winner, own),
+            _prefer(env, build, winner, own),
             "note",
         )
 

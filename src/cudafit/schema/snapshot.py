@@ -143,9 +143,9 @@ class Library(_Stored):
             self.precedence = "doubtful"
 
 
-class Link(_Stored):
+class NeededLibrary(_Stored):
     name: str
-    wanted_by: str = field(name="wanted_by")
+    needed_by: str = field(name="wanted_by")
     optional: bool = False
     state: Literal["found", "missing", "not-looked-for"] = "not-looked-for"
     found: Library | None = None
@@ -155,13 +155,13 @@ class Link(_Stored):
     part_of_framework: bool = False
 
 
-class Unbound(_Stored):
-    wanted_by: str = field(name="wanted_by")
+class UndefinedSymbols(_Stored):
+    needed_by: str = field(name="wanted_by")
     names: tuple[str, ...]
     count: int = 1
     library: str | None = None
     winner: Library | None = None
-    cure: Library | None = field(default=None, name="cure")
+    provider: Library | None = field(default=None, name="cure")
     optional: bool = False
 
 
@@ -180,8 +180,8 @@ class Build(_Stored):
     cudnn: Version | None = None
     built_against: str | None = None
     modules: tuple[Module, ...] = ()
-    links: tuple[Link, ...] = ()
-    unbound: tuple[Unbound, ...] = field(default=(), name="unbound")
+    links: tuple[NeededLibrary, ...] = ()
+    undefined: tuple[UndefinedSymbols, ...] = field(default=(), name="unbound")
     variants: tuple[Version, ...] = ()
     for_other_python: tuple[str, ...] = ()
     jit_tools: tuple[Tool, ...] | None = None

@@ -14,10 +14,10 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from cudafit import __version__
-from cudafit.formats.source import FormatError
+from cudafit.binary.source import FormatError
 from cudafit.model.code import Code
+from cudafit.model.environment import Environment
 from cudafit.model.package import Package
-from cudafit.model.stack import Stack
 from cudafit.model.text import decoded, wide_encoding
 from cudafit.model.version import Version, decode_hook, encode_hook
 from cudafit.schema import snapshot as stored
@@ -57,18 +57,18 @@ def _convert(value: object, kind: type[T]) -> T:
     return msgspec.convert(value, kind, from_attributes=True, dec_hook=lambda _, version: version)
 
 
-def document(stack: Stack, redacted: bool) -> dict[str, object]:
+def document(env: Environment, redacted: bool) -> dict[str, object]:
     header = {"cudafit": __version__, "redacted": redacted}
-    snapshot = _convert(SimpleNamespace(**header, **msgspec.structs.asdict(stack)), stored.Snapshot)
+    snapshot = _convert(SimpleNamespace(**header, **msgspec.structs.asdict(env)), stored.Snapshot)
     text = json.dumps(msgspec.to_builtins(snapshot, enc_hook=encode_hook), ensure_ascii=False)
     # JSON cannot carry a file name that is not Unicode.
     fields: dict[str, object] = json.loads(text.encode("utf-8", "replace"))
     return fields
 
 
-def encode(stack: Stack, redacted: bool) -> str:
+def encode(env: Environment, redacted: bool) -> str:
     """In ASCII, so that no shell's redirection can spoil it."""
-    return json.dumps(document(stack, redacted), indent=1)
+    return json.dumps(document(env, redacted), indent=1)
 
 
 def is_snapshot(data: bytes) -> bool:
@@ -76,12 +76,12 @@ def is_snapshot(data: bytes) -> bool:
     return _KIND in _utf8(data)
 
 
-def decode(data: bytes) -> Stack:
-    stack, packages = decode_apart(data)
-    return replace(stack, packages=decode_packages(packages))
+def decode(data: bytes) -> Environment:
+    env, packages = decode_apart(data)
+    return replace(env, packages=decode_packages(packages))
 
 
-def decode_apart(data: bytes) -> tuple[Stack, Raw]:
+def decode_apart(data: bytes) -> tuple[Environment, Raw]:
     """The snapshot without its packages, and their text. A FormatError follows the file's name."""
     try:
         parts = _parts(_utf8(data))
@@ -100,7 +100,7 @@ def decode_apart(data: bytes) -> tuple[Stack, Raw]:
         raise _damaged(str(error)) from error
     if not all(0 <= (tool.newest_gcc or 0) < 10**9 for tool in snapshot.machine.tools or ()):
         raise _damaged("a version of gcc makes no sense")
-    return _convert(snapshot, Stack), parts.packages
+    return _convert(snapshot, Environment), parts.packages
 
 
 def decode_packages(text: Raw) -> tuple[Package, ...]:
@@ -167,12 +167,12 @@ def _faults(package: Package) -> Iterator[str]:
     if (build := package.build) is None:
         return
     copies = [c for link in build.links for c in (link.found, *link.shadowed, *link.nearby)]
-    copies += [copy for fault in build.unbound for copy in (fault.winner, fault.cure)]
+    copies += [copy for fault in build.undefined for copy in (fault.winner, fault.provider)]
     if not all(module.code and _is_code(module.code) for module in build.modules) or not all(
         _is_code(copy.code) for copy in copies if copy
     ):
         yield "GPU code that makes no sense"
-    if not all(fault.names for fault in build.unbound):
+    if not all(fault.names for fault in build.undefined):
         yield "a missing symbol without a name"
 
 

@@ -6,97 +6,97 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from cudafit.api.project import rebuild
+from cudafit.api.project.fix import project_fix
 from cudafit.api.project.judging import judged
-from cudafit.apply.project_fix import mending
-from cudafit.export import rebuild
-from cudafit.export.commands import spelt_out
+from cudafit.export.commands import render_commands
 from cudafit.export.shell import line, usual_shell
-from cudafit.host.child import meanwhile
+from cudafit.host.child import run_in_thread
 from cudafit.host.host import Host
+from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
-from cudafit.model.examined import Examined, Mending
-from cudafit.model.machine import AS_IT_IS, Described
+from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.progress import Progress
 from cudafit.model.project import ITSELF, Project
+from cudafit.model.project_result import ProjectFix, ProjectResult
 from cudafit.model.report import Finding, Fix, Report
-from cudafit.model.stack import Stack
-from cudafit.readers.described import lay_over
-from cudafit.readers.project.folder import Reading
-from cudafit.readers.project.setting import beside
-from cudafit.readers.project.tree import Tree
-from cudafit.readers.target import read_start
 from cudafit.rules.gpus import capabilities
-from cudafit.rules.project.products import stale
+from cudafit.rules.project.artifacts import stale
+from cudafit.sources.machine.overrides import apply_overrides
+from cudafit.sources.project.environment import project_environment
+from cudafit.sources.project.folder import ProjectReader
+from cudafit.sources.project.tree import Tree
+from cudafit.sources.target import read_start
 
 
 def project(
     folder: str = ".",
-    described: Described = AS_IT_IS,
+    overrides: MachineOverrides = NO_OVERRIDES,
     *,
     python: str | None = None,
     resolve: bool = False,
     diff: bool = False,
-    agree: Callable[[Mending], bool] | None = None,
+    agree: Callable[[ProjectFix], bool] | None = None,
     host: Host | None = None,
     progress: Progress | None = None,
-) -> Examined:
+) -> ProjectResult:
     """With `diff` the fix is worked out. With `agree` it is also made, if that says yes."""
     host = host or Host.here()
-    lay_over(Stack(), described)
+    apply_overrides(Environment(), overrides)
     tree = Tree(host, folder)
-    start = meanwhile(lambda: read_start(host, described, python))
+    start = run_in_thread(lambda: read_start(host, overrides, python))
     only_python = python is not None
 
-    def examine(tree: Tree) -> tuple[Examined, Reading]:
-        reading = Reading(tree, progress)
-        stack = beside(tree, reading.project, reading.programs, start(), described)
-        report, plan = judged(stack, described, only_python)
+    def examine(tree: Tree) -> tuple[ProjectResult, ProjectReader]:
+        reader = ProjectReader(tree, progress)
+        env = project_environment(tree, reader.project, reader.programs, start(), overrides)
+        report, plan = judged(env, overrides, only_python)
         if resolve:
             from cudafit.api.project.resolving import with_pins_resolved
 
             if progress:
                 progress("the package indexes", 0, 1)
-            report, plan = with_pins_resolved(report, plan, tree, stack.python.version)
-        report, build = _with_own_commands(report, folder), _first_build(folder, stack)
-        plan = plan and spelt_out(plan, None, stack.python.conda or "conda", None)
-        return Examined(folder, report, plan, rebuild=build), reading
+            report, plan = with_pins_resolved(report, plan, tree, env.python.version)
+        report, build = _with_own_commands(report, folder), _first_build(folder, env)
+        plan = plan and render_commands(plan, None, env.python.conda or "conda", None)
+        return ProjectResult(folder, report, plan, rebuild=build), reader
 
-    found, reading = examine(tree)
-    stack = found.report.stack
-    if not (diff or agree) or stack.project is None:
+    found, reader = examine(tree)
+    env = found.report.environment
+    if not (diff or agree) or env.project is None:
         return found
-    if not capabilities(stack.machine):
+    if not capabilities(env.machine):
         raise InputError(
             'no NVIDIA GPU is known here; name the one to build for, as in --gpu "RTX 4090"'
         )
-    change = mending(tree, reading.languages, stack, stack.project)
+    change = project_fix(tree, reader.languages, env, env.project)
     if not (change.edits or change.stale):
-        return found._replace(mending=change, ending="not-needed")
+        return found._replace(project_fix=change, ending="not-needed")
     if agree is None or not agree(change):
-        return found._replace(mending=change, ending="declined" if agree else "shown")
+        return found._replace(project_fix=change, ending="declined" if agree else "shown")
     from cudafit.apply.edits import carry_out
 
-    gpus = ", ".join(map(str, capabilities(stack.machine)))
+    gpus = ", ".join(map(str, capabilities(env.machine)))
     carry_out(
         host.local(tree.root), change.edits, change.stale, f"build for compute capability {gpus}"
     )
-    again = tuple(
-        rebuild.rebuild(folder, stack.project, change.stale, usual_shell(stack.machine.os))
-    )
+    again = tuple(rebuild.rebuild(folder, env.project, change.stale, usual_shell(env.machine.os)))
     after, _ = examine(Tree(host, folder))
-    return after._replace(mending=change, ending="applied", rebuild=again or after.rebuild)
+    return after._replace(project_fix=change, ending="applied", rebuild=again or after.rebuild)
 
 
-def _first_build(folder: str, stack: Stack) -> tuple[str, ...]:
-    own = stack.project or Project()
-    paths = [place.path for place in own.places if place.role == "main"] or list(own.builders)
+def _first_build(folder: str, env: Environment) -> tuple[str, ...]:
+    own = env.project or Project()
+    paths = [
+        flag_group.path for flag_group in own.flag_groups if flag_group.role == "main"
+    ] or list(own.builders)
     top = sorted(paths, key=lambda path: path.count("/"))[: own.compiles]
-    return tuple(rebuild.rebuild(folder, own, top, usual_shell(stack.machine.os)))
+    return tuple(rebuild.rebuild(folder, own, top, usual_shell(env.machine.os)))
 
 
 def _with_own_commands(report: Report, folder: str) -> Report:
-    stack = report.stack
-    own, shell = stack.project or Project(), usual_shell(stack.machine.os)
+    env = report.environment
+    own, shell = env.project or Project(), usual_shell(env.machine.os)
 
     def with_own(finding: Finding) -> Finding:
         if finding.code == "no-gpu":
@@ -104,7 +104,7 @@ def _with_own_commands(report: Report, folder: str) -> Report:
             return replace(finding, fixes=(Fix("name the GPU that it will run on", (again,)),))
         if (finding.code, finding.subject) != ("stale-build", ITSELF):
             return finding
-        paths = [each.product.path for each in stale(stack, own)]
+        paths = [each.artifact.path for each in stale(env, own)]
         commands = (
             *rebuild.delete(folder, paths, shell),
             *rebuild.rebuild(folder, own, paths, shell),

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudafit.api.project.judging import with_findings
+from cudafit.api.project.pins import applicable
 from cudafit.apply.conflicts import pin_faults
 from cudafit.apply.resolve import resolve
 from cudafit.model.errors import InputError
@@ -17,25 +18,24 @@ from cudafit.model.plan import Plan
 from cudafit.model.project import Project
 from cudafit.model.report import Report
 from cudafit.model.version import Version
-from cudafit.readers.interpreter import find_conda
-from cudafit.readers.project.tree import Tree
-from cudafit.readers.requirements import without_credentials
-from cudafit.solver.project.pins import applicable
-from cudafit.solver.request import Target
+from cudafit.resolve.request import Target
+from cudafit.sources.installed.interpreter import find_conda
+from cudafit.sources.project.tree import Tree
+from cudafit.sources.requirements import without_credentials
 
 
 def with_pins_resolved(
     report: Report, plan: Plan | None, tree: Tree, usual: Version | None
 ) -> tuple[Report, Plan | None]:
     """Where uv cannot be asked, that is a gap, and the rest of the report stands."""
-    stack = report.stack
-    project, python = stack.project or Project(), stack.python.version or usual
+    env = report.environment
+    project, python = env.project or Project(), env.python.version or usual
     indexes = list(_indexes(project, tree))
     try:
         if python is None:
             raise InputError("--resolve: no Python is known; give --python-version")
-        demands = applicable(project.demands, Target(stack.machine, python=python))
-        faults = pin_faults(demands, indexes, stack.machine, python.cut(2), tree.host)
+        demands = applicable(project.demands, Target(env.machine, python=python))
+        faults = pin_faults(demands, indexes, env.machine, python.cut(2), tree.host)
         report = with_findings(report, tuple(faults))
         if plan and plan.possible and not indexes and not faults:
             pinned = resolve(plan, tree.host, find_conda(tree.host), isolated=True)
@@ -50,11 +50,11 @@ def with_pins_resolved(
 
 
 def _indexes(project: Project, tree: Tree) -> Iterator[str]:
-    for listing in project.listings:
-        for spot in listing.indexes if set(listing.demands) & set(project.demands) else ():
-            option, _, where = spot.text.partition(" ")
+    for manifest in project.manifests:
+        for location in manifest.indexes if set(manifest.demands) & set(project.demands) else ():
+            option, _, where = location.text.partition(" ")
             if "://" not in where:
                 where = Path(
-                    tree.host.local(tree.full(posixpath.dirname(spot.path))), where
+                    tree.host.local(tree.full(posixpath.dirname(location.path))), where
                 ).as_uri()
             yield f"{option} {where}"

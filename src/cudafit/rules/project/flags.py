@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from cudafit.catalog import cuda as catalog
-from cudafit.model.change import EditVariable
+from cudafit.model.action import SetVariable
 from cudafit.model.code import Fatbins, Support, target
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
-from cudafit.model.project import FROM_SHELL, ITSELF, Place, Project
+from cudafit.model.project import FROM_SHELL, ITSELF, ArchFlagGroup, Project
 from cudafit.model.report import Finding, Fix, Severity
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, capability_fact, driver_fact, listed
 from cudafit.rules.driver_age import driver_level
 from cudafit.rules.gpus import gpus_to_judge
-from cudafit.rules.project.products import made_by
+from cudafit.rules.project.artifacts import made_by
 from cudafit.rules.project.toolkit import knows, refused, toolkit
 from cudafit.rules.support import support
 
@@ -36,27 +36,35 @@ def in_words(images: Fatbins) -> str:
     )
 
 
-def level(place: Place, capability: Version) -> Support | None:
+def level(flag_group: ArchFlagGroup, capability: Version) -> Support | None:
     """None where the build works further targets out."""
-    found = support((place.images(),), capability) if place.flags else "none"
-    return None if place.computed and found != "native" else found
+    found = support((flag_group.images(),), capability) if flag_group.flags else "none"
+    return None if flag_group.computed and found != "native" else found
 
 
-def is_specialised(place: Place) -> bool:
-    images = place.images(chosen=False)
+def is_specialised(flag_group: ArchFlagGroup) -> bool:
+    images = flag_group.images(chosen=False)
     names = images.sass or images.ptx
     return bool(names) and all(target(name).suffix for name in names)
 
 
-def check(stack: Stack, project: Project) -> Results:
-    places = [place for place in project.places if place.role != "aside" and place.flags]
-    cuda = toolkit(stack)
-    yield from _refusals(stack, project, places, cuda)
-    for gpu in gpus_to_judge(stack.machine):
+def check(env: Environment, project: Project) -> Results:
+    flag_groups = [
+        flag_group
+        for flag_group in project.flag_groups
+        if flag_group.role != "aside" and flag_group.flags
+    ]
+    cuda = toolkit(env)
+    yield from _refusals(env, project, flag_groups, cuda)
+    for gpu in gpus_to_judge(env.machine):
         if gpu.capability:
-            yield from _for_gpu(stack, project, places, gpu.capability, capability_fact(gpu))
-    stated = [place for place in places if place.role == "main" and not place.computed]
-    if len({place.images().sass for place in stated}) > 1:
+            yield from _for_gpu(env, project, flag_groups, gpu.capability, capability_fact(gpu))
+    stated = [
+        flag_group
+        for flag_group in flag_groups
+        if flag_group.role == "main" and not flag_group.computed
+    ]
+    if len({flag_group.images().sass for flag_group in stated}) > 1:
         yield _finding(
             "note",
             f"{len(stated)} places state GPU architectures, and they disagree",
@@ -66,17 +74,17 @@ def check(stack: Stack, project: Project) -> Results:
         )
 
 
-def _fact(place: Place, words: str, detail: bool = False) -> Evidence:
-    words += " (by TORCH_CUDA_ARCH_LIST in this shell)" * (place.setting == FROM_SHELL)
-    return Evidence(f"{place} {words}.", place.path, place.line, "declared", detail)
+def _fact(flag_group: ArchFlagGroup, words: str, detail: bool = False) -> Evidence:
+    words += " (by TORCH_CUDA_ARCH_LIST in this shell)" * (flag_group.setting == FROM_SHELL)
+    return Evidence(f"{flag_group} {words}.", flag_group.path, flag_group.line, "declared", detail)
 
 
-def _facts(places: Sequence[Place], lead: str = "compiles for") -> list[Evidence]:
+def _facts(flag_groups: Sequence[ArchFlagGroup], lead: str = "compiles for") -> list[Evidence]:
     facts = [
-        _fact(place, f"{lead} {in_words(place.images())}", index >= _MOST_SHOWN)
-        for index, place in enumerate(places)
+        _fact(flag_group, f"{lead} {in_words(flag_group.images())}", index >= _MOST_SHOWN)
+        for index, flag_group in enumerate(flag_groups)
     ]
-    more = len(places) - _MOST_SHOWN
+    more = len(flag_groups) - _MOST_SHOWN
     return facts + [Evidence(f"There are {more} more such places.")] * (more > 0)
 
 
@@ -100,44 +108,52 @@ def _finding(
     )
 
 
-def _severity(places: Sequence[Place]) -> Severity:
-    sure = (p.role == "main" and not all(flag.chosen for flag in p.flags) for p in places)
+def _severity(flag_groups: Sequence[ArchFlagGroup]) -> Severity:
+    sure = (p.role == "main" and not all(flag.chosen for flag in p.flags) for p in flag_groups)
     return "error" if any(sure) else "warning"
 
 
-def _roles(project: Project, places: Sequence[Place]) -> Iterator[Evidence]:
-    if _severity(places) == "error":
+def _roles(project: Project, flag_groups: Sequence[ArchFlagGroup]) -> Iterator[Evidence]:
+    if _severity(flag_groups) == "error":
         return
-    by_torch = [p for p in project.places if p.path == "setup.py" and not p.flags]
-    for place in by_torch[:1]:
-        yield _fact(place, "leaves the targets to torch, so `pip install .` is not affected")
+    by_torch = [p for p in project.flag_groups if p.path == "setup.py" and not p.flags]
+    for flag_group in by_torch[:1]:
+        yield _fact(flag_group, "leaves the targets to torch, so `pip install .` is not affected")
 
 
-def _mend(places: Sequence[Place], *usual: Fix) -> tuple[Fix, ...]:
-    if any(place.setting == FROM_SHELL for place in places):
-        unset = EditVariable("TORCH_CUDA_ARCH_LIST")
+def _mend(flag_groups: Sequence[ArchFlagGroup], *usual: Fix) -> tuple[Fix, ...]:
+    if any(flag_group.setting == FROM_SHELL for flag_group in flag_groups):
+        unset = SetVariable("TORCH_CUDA_ARCH_LIST")
         return (Fix("unset the variable, so that torch builds for this GPU", changes=(unset,)),)
     return usual
 
 
-def _where(places: Sequence[Place]) -> str:
-    return str(places[0]) if len(places) == 1 else f"{len(places)} places"
+def _where(flag_groups: Sequence[ArchFlagGroup]) -> str:
+    return str(flag_groups[0]) if len(flag_groups) == 1 else f"{len(flag_groups)} places"
 
 
-def _refusals(stack: Stack, project: Project, places: list[Place], cuda: Version | None) -> Results:
+def _refusals(
+    env: Environment, project: Project, flag_groups: list[ArchFlagGroup], cuda: Version | None
+) -> Results:
     # A Dockerfile compiles with the toolkit of its own image.
     bad = {
-        place: targets
-        for place in places
-        if (targets := refused(stack, toolkit_at(project, place, cuda), place.images(chosen=False)))
+        flag_group: targets
+        for flag_group in flag_groups
+        if (
+            targets := refused(
+                env, toolkit_at(project, flag_group, cuda), flag_group.images(chosen=False)
+            )
+        )
     }
     if not bad:
         return
     facts = []
-    for index, (place, targets) in enumerate(bad.items()):
-        own = toolkit_at(project, place, cuda)
+    for index, (flag_group, targets) in enumerate(bad.items()):
+        own = toolkit_at(project, flag_group, cuda)
         who = f"CUDA {own} does not know" if own else "no CUDA for this GPU knows"
-        facts.append(_fact(place, f"asks for {listed(targets)}, which {who}", index >= _MOST_SHOWN))
+        facts.append(
+            _fact(flag_group, f"asks for {listed(targets)}, which {who}", index >= _MOST_SHOWN)
+        )
     yield _finding(
         _severity([*bad]),
         f"nvcc refuses the GPU architectures in {_where([*bad])}",
@@ -148,27 +164,35 @@ def _refusals(stack: Stack, project: Project, places: list[Place], cuda: Version
     )
 
 
-def toolkit_at(project: Project, place: Place, usual: Version | None) -> Version | None:
-    stages = [stage for stage in project.stages if stage.spot.path == place.path]
-    before = [stage for stage in stages if (stage.spot.line or 0) < place.line] or stages[:1]
+def toolkit_at(
+    project: Project, flag_group: ArchFlagGroup, usual: Version | None
+) -> Version | None:
+    stages = [stage for stage in project.stages if stage.location.path == flag_group.path]
+    before = [stage for stage in stages if (stage.location.line or 0) < flag_group.line] or stages[
+        :1
+    ]
     return before[-1].cuda if before else usual
 
 
 def _for_gpu(
-    stack: Stack, project: Project, places: list[Place], capability: Version, gpu: Evidence
+    env: Environment,
+    project: Project,
+    flag_groups: list[ArchFlagGroup],
+    capability: Version,
+    gpu: Evidence,
 ) -> Results:
     # An extra that is written for one kind of GPU is not meant for the others.
-    places = [p for p in places if p.role == "main" or not is_specialised(p)]
-    missing = [place for place in places if level(place, capability) == "none"]
-    slow = [place for place in places if level(place, capability) == "jit"]
+    flag_groups = [p for p in flag_groups if p.role == "main" or not is_specialised(p)]
+    missing = [flag_group for flag_group in flag_groups if level(flag_group, capability) == "none"]
+    slow = [flag_group for flag_group in flag_groups if level(flag_group, capability) == "jit"]
     number = f"{capability.major}{capability.minor}"
     fixes = [
         Fix(f"{_REWRITE} the flags and move old products aside"),
         Fix(f"add sm_{number} by hand{_then(project, missing or slow)}"),
     ]
-    cuda, driver = toolkit(stack), driver_level(stack.machine)
+    cuda, driver = toolkit(env), driver_level(env.machine)
     if missing:
-        fine = [p for p in places if p.role == "main" and level(p, capability) == "native"]
+        fine = [p for p in flag_groups if p.role == "main" and level(p, capability) == "native"]
         # Without a line, they get no annotation as if they were at fault.
         right = (Evidence(fact.text) for fact in _facts(fine[:2], "disagrees, and is right:"))
         facts = [gpu, *_facts(missing), *right]
@@ -186,11 +210,11 @@ def _for_gpu(
         yield _finding(
             _severity(slow),
             f"the flags in {_where(slow)} rely on PTX that the driver cannot compile",
-            [gpu, *_facts(slow), driver_fact(stack.machine)],
+            [gpu, *_facts(slow), driver_fact(env.machine)],
             f'So PTX from CUDA {cuda} fails as "compiled with an unsupported toolchain".',
             *_mend(slow, *fixes),
         )
-    elif not any(refused(stack, cuda, p.images(chosen=False)) for p in slow):
+    elif not any(refused(env, cuda, p.images(chosen=False)) for p in slow):
         yield _finding(
             "note",
             f"the flags in {_where(slow)} serve this GPU only through PTX",
@@ -200,6 +224,6 @@ def _for_gpu(
         )
 
 
-def _then(project: Project, places: Sequence[Place]) -> str:
-    paths = [product.path for product in project.products if made_by(product, places)]
+def _then(project: Project, flag_groups: Sequence[ArchFlagGroup]) -> str:
+    paths = [artifact.path for artifact in project.artifacts if made_by(artifact, flag_groups)]
     return f", delete {listed(paths)}, and build again" if paths else ""

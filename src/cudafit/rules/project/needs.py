@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from cudafit.catalog.packages import is_watched, matches, project_name
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
-from cudafit.model.project import Project, Use
+from cudafit.model.project import ApiUse, Project
 from cudafit.model.report import Finding, Fix
 from cudafit.model.requirement import public
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.base import Results, install
 from cudafit.rules.gpus import visible_gpus
@@ -19,40 +19,40 @@ from cudafit.rules.gpus import visible_gpus
 _MOST_SHOWN = 4
 
 
-def use_facts(uses: Iterable[Use]) -> Iterator[Evidence]:
+def use_facts(uses: Iterable[ApiUse]) -> Iterator[Evidence]:
     for use in uses:
-        for index, spot in enumerate(use.spots):
-            fact = spot.fact(f"uses {spot.text}, which needs {use.package}{use.versions}")
+        for index, location in enumerate(use.locations):
+            fact = location.fact(f"uses {location.text}, which needs {use.package}{use.versions}")
             yield replace(fact, detail=index > 0)
         if use.source:
             yield Evidence(f"Source: {use.source}.", basis="declared", detail=True)
 
 
-def porting(uses: Iterable[Use]) -> str:
+def porting(uses: Iterable[ApiUse]) -> str:
     hints = dict.fromkeys(use.instead for use in uses if use.instead)
     return f" ({'; '.join(hints)})" if hints else ""
 
 
-def unmet(project: Project, name: str, version: str) -> list[Use]:
+def unmet(project: Project, name: str, version: str) -> list[ApiUse]:
     own = (use for use in project.uses if use.package == project_name(name))
     return [use for use in own if not matches(version, use.versions)]
 
 
-def check(stack: Stack, project: Project) -> Results:
+def check(env: Environment, project: Project) -> Results:
     for name, version in project.replaced or ():
         yield from _code(project, name, version, "the installed ", Fix("follow the plan below"))
-    for package in stack.packages:
+    for package in env.packages:
         uses = unmet(project, package.name, package.version)
         if package.version and uses:
             fix = install(package.name, ",".join(dict.fromkeys(use.versions for use in uses)))
             yield from _code(project, package.name, package.version, "", fix)
     if project.replaced is None:
-        yield from _pins(stack, project)
-        yield from _still_to_install(stack, project)
-    yield from _python_2(stack, project)
-    yield from _keras(stack, project)
+        yield from _pins(env, project)
+        yield from _still_to_install(env, project)
+    yield from _python_2(env, project)
+    yield from _keras(env, project)
     yield from _cpu_builds(project)
-    yield from _devices(stack, project)
+    yield from _devices(env, project)
 
 
 def _code(project: Project, name: str, version: str, which: str, fix: Fix) -> Results:
@@ -73,11 +73,11 @@ def _code(project: Project, name: str, version: str, which: str, fix: Fix) -> Re
     )
 
 
-def _pins(stack: Stack, project: Project) -> Results:
-    installed = {project_name(p.name): p for p in reversed(stack.packages) if p.version}
+def _pins(env: Environment, project: Project) -> Results:
+    installed = {project_name(p.name): p for p in reversed(env.packages) if p.version}
     for demand in project.demands:
         package = installed.get(project_name(demand.name))
-        marked = ";" in demand.spot.text
+        marked = ";" in demand.location.text
         if not package or marked or not is_watched(demand.name):
             continue
         if not matches(public(package.version), public(demand.versions)):
@@ -86,20 +86,20 @@ def _pins(stack: Stack, project: Project) -> Results:
                 severity="warning",
                 confidence="possible",
                 summary=f"the installed {package} is not what the project asks for",
-                evidence=(demand.spot.fact(f"asks for {demand.spot.text}"),),
+                evidence=(demand.location.fact(f"asks for {demand.location.text}"),),
                 effect="So installing the requirements would replace it; as it is, it may work.",
                 fixes=(Fix(f"keep it, and leave {demand.name} out when you install the rest"),),
                 layer="program",
             )
 
 
-def _still_to_install(stack: Stack, project: Project) -> Results:
+def _still_to_install(env: Environment, project: Project) -> Results:
     """Beside an installed framework, pip would add the newest Keras or torchvision."""
-    if not project.frameworks or not stack.framework(project.frameworks[0]):
+    if not project.frameworks or not env.framework(project.frameworks[0]):
         return
     for name in ("keras", "torchvision"):
         uses = [use for use in project.uses if use.package == name and "<" in use.versions]
-        if uses and stack.package(name) is None:
+        if uses and env.package(name) is None:
             versions = min((use.versions for use in uses), key=lambda each: Version(each[1:]))
             yield Finding(
                 code="package-mismatch",
@@ -112,23 +112,23 @@ def _still_to_install(stack: Stack, project: Project) -> Results:
             )
 
 
-def _python_2(stack: Stack, project: Project) -> Results:
-    python = stack.python.version
+def _python_2(env: Environment, project: Project) -> Results:
+    python = env.python.version
     if python and (uses := unmet(project, "python", str(python))):
         yield Finding(
             code="package-mismatch",
             confidence="likely",
             summary=f"the code is Python 2, which Python {python.cut(2)} cannot run",
-            evidence=tuple(spot.fact("is Python 2") for spot in uses[0].spots),
+            evidence=tuple(location.fact("is Python 2") for location in uses[0].locations),
             effect="So it fails with a SyntaxError or AttributeError.",
             fixes=(Fix(f"port those files{porting(uses)}"),),
             layer="program",
         )
 
 
-def _keras(stack: Stack, project: Project) -> Results:
+def _keras(env: Environment, project: Project) -> Results:
     """From 2.4 the package keras is tf.keras under another name."""
-    keras, tensorflow = stack.package("keras"), stack.framework("tensorflow")
+    keras, tensorflow = env.package("keras"), env.framework("tensorflow")
     apart = (
         matches(keras.version, "<2.4")
         if keras
@@ -140,7 +140,9 @@ def _keras(stack: Stack, project: Project) -> Results:
             severity="warning",
             confidence="likely",
             summary="the code mixes stand-alone Keras with tf.keras",
-            evidence=tuple(spot.fact(f"builds with {spot.text}") for spot in project.mixed_keras),
+            evidence=tuple(
+                location.fact(f"builds with {location.text}") for location in project.mixed_keras
+            ),
             effect="Before Keras 2.4 these are two libraries, and one refuses the other's layers.",
             fixes=(Fix("import everything from one of them"),),
             layer="program",
@@ -148,43 +150,49 @@ def _keras(stack: Stack, project: Project) -> Results:
 
 
 def _cpu_builds(project: Project) -> Results:
-    spots = [
-        demand.spot
+    locations = [
+        demand.location
         for demand in project.demands
         if (demand.name == "tensorflow-cpu" or "+cpu" in demand.versions)
-        and ";" not in demand.spot.text
+        and ";" not in demand.location.text
     ]
-    usual = {demand.spot.path for demand in project.demands if demand.name == "torch"}
-    indexes = (spot for each in project.listings if each.path in usual for spot in each.indexes)
-    spots += (spot for spot in indexes if spot.text.rstrip("/").endswith("/whl/cpu"))
-    if spots and not any("gpu" in x.path or "cuda" in x.path for x in project.listings):
+    usual = {demand.location.path for demand in project.demands if demand.name == "torch"}
+    indexes = (
+        location for each in project.manifests if each.path in usual for location in each.indexes
+    )
+    locations += (
+        location for location in indexes if location.text.rstrip("/").endswith("/whl/cpu")
+    )
+    if locations and not any("gpu" in x.path or "cuda" in x.path for x in project.manifests):
         yield Finding(
             code="cpu-only-build",
             severity="warning",
             summary="the project's requirements install a build without GPU support",
-            evidence=tuple(spot.fact("asks for a CPU build") for spot in spots),
+            evidence=tuple(location.fact("asks for a CPU build") for location in locations),
             effect="So the GPU would stay unused.",
             fixes=(Fix("leave that line out, and install a CUDA build"),),
             layer="program",
         )
 
 
-def _devices(stack: Stack, project: Project) -> Results:
-    gpus = tuple(replace(gpu, visible=None) for gpu in stack.machine.gpus or ())
+def _devices(env: Environment, project: Project) -> Results:
+    gpus = tuple(replace(gpu, visible=None) for gpu in env.machine.gpus or ())
 
     def hides(value: str) -> bool:
         variables = (("CUDA_VISIBLE_DEVICES", value),)
-        return not visible_gpus(replace(stack.machine, gpus=gpus, variables=variables))
+        return not visible_gpus(replace(env.machine, gpus=gpus, variables=variables))
 
     # A script that starts a job on each of several GPUs is plainly for a larger machine.
-    launchers = {spot.path for spot in project.device_settings if not hides(spot.text)}
-    spots = [s for s in project.device_settings if hides(s.text) and s.path not in launchers]
-    if not gpus or not spots:
+    launchers = {location.path for location in project.device_settings if not hides(location.text)}
+    locations = [s for s in project.device_settings if hides(s.text) and s.path not in launchers]
+    if not gpus or not locations:
         return
-    numbered = any(spot.text[:1].isdigit() and spot.path.endswith(".py") for spot in spots)
+    numbered = any(
+        location.text[:1].isdigit() and location.path.endswith(".py") for location in locations
+    )
     facts = [
-        replace(spot.fact(f"sets it to {spot.text!r}"), detail=index >= _MOST_SHOWN)
-        for index, spot in enumerate(spots)
+        replace(location.fact(f"sets it to {location.text!r}"), detail=index >= _MOST_SHOWN)
+        for index, location in enumerate(locations)
     ]
     own = "only GPU 0" if len(gpus) == 1 else f"GPUs 0 to {len(gpus) - 1}"
     yield Finding(

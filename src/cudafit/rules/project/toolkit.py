@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from cudafit.catalog import cuda as catalog
 from cudafit.model.code import Fatbins, target
+from cudafit.model.environment import Environment
 from cudafit.model.machine import Gpu
 from cudafit.model.package import Build, Package
-from cudafit.model.stack import Stack
 from cudafit.model.version import Version
 from cudafit.rules.gpus import capabilities, first_toolkit, gpus_to_judge
 from cudafit.rules.support import runs
 
 
-def framework(stack: Stack) -> tuple[Package, Build] | None:
+def framework(env: Environment) -> tuple[Package, Build] | None:
     """The one against which the project's CUDA code is compiled."""
-    names = stack.project.frameworks if stack.project else ()
-    found = (stack.framework(name) for name in names if name in ("torch", "tensorflow"))
+    names = env.project.frameworks if env.project else ()
+    found = (env.framework(name) for name in names if name in ("torch", "tensorflow"))
     return next((pair for pair in found if pair and pair[1].cuda), None)
 
 
@@ -29,21 +29,23 @@ def knows(cuda: Version, capability: Version) -> bool:
     return row.is_known_to(cuda) if row else capability.major >= 2
 
 
-def unknown_gpus(stack: Stack, cuda: Version) -> list[Gpu]:
+def unknown_gpus(env: Environment, cuda: Version) -> list[Gpu]:
     """A later GPU need not be known to it, if the stated flags serve that GPU as they are."""
-    places = [p for p in stack.project.places if p.role == "main"] if stack.project else []
+    flag_groups = [p for p in env.project.flag_groups if p.role == "main"] if env.project else []
 
     def served(capability: Version) -> bool:
-        return bool(places) and all(
-            not place.computed
-            and runs(place.images(), capability)
-            and all(knows(cuda, target(n).capability) for n in names(place.images(chosen=False)))
-            for place in places
+        return bool(flag_groups) and all(
+            not flag_group.computed
+            and runs(flag_group.images(), capability)
+            and all(
+                knows(cuda, target(n).capability) for n in names(flag_group.images(chosen=False))
+            )
+            for flag_group in flag_groups
         )
 
     return [
         gpu
-        for gpu in gpus_to_judge(stack.machine)
+        for gpu in gpus_to_judge(env.machine)
         if gpu.capability and not (knows(cuda, gpu.capability) or served(gpu.capability))
     ]
 
@@ -52,16 +54,16 @@ def names(images: Fatbins) -> tuple[str, ...]:
     return images.sass + images.ptx
 
 
-def toolkit(stack: Stack) -> Version | None:
+def toolkit(env: Environment) -> Version | None:
     """The nvcc at hand if it will do, else the nearest that will; None if nothing tells."""
-    nvcc, base = stack.machine.tool("nvcc"), framework(stack)
+    nvcc, base = env.machine.tool("nvcc"), framework(env)
     at_hand = nvcc.version if nvcc else None
-    if at_hand and not unknown_gpus(stack, at_hand) and (not base or suits(at_hand, base[1])):
+    if at_hand and not unknown_gpus(env, at_hand) and (not base or suits(at_hand, base[1])):
         return at_hand
     able = [
         row.version
         for row in catalog.toolkits()
-        if all(knows(row.version, each) for each in capabilities(stack.machine))
+        if all(knows(row.version, each) for each in capabilities(env.machine))
     ]
     if base and (cuda := base[1].cuda):
         same = (each for each in able if suits(each, base[1]) and not each.below(cuda))
@@ -71,9 +73,9 @@ def toolkit(stack: Stack) -> Version | None:
     return None
 
 
-def refused(stack: Stack, cuda: Version | None, images: Fatbins) -> tuple[Version, ...]:
+def refused(env: Environment, cuda: Version | None, images: Fatbins) -> tuple[Version, ...]:
     """Targets that `cuda` cannot compile; without one, those that none for these GPUs can."""
-    floor = first_toolkit(stack.machine)
+    floor = first_toolkit(env.machine)
 
     def fails(capability: Version) -> bool:
         if cuda:

@@ -4,45 +4,47 @@ from __future__ import annotations
 
 from cudafit.catalog import cuda as catalog
 from cudafit.catalog.apis import uses_cxx11
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
-from cudafit.model.project import Named, Project
+from cudafit.model.project import NamedTool, Project
 from cudafit.model.report import Finding, Fix
-from cudafit.model.stack import Stack
 from cudafit.rules.base import Results, listed
 from cudafit.rules.project.toolkit import framework, toolkit
 
 _MOST_SHOWN = 4
 
 
-def check(stack: Stack, project: Project) -> Results:
-    for spot in project.empty_submodules:
+def check(env: Environment, project: Project) -> Results:
+    for location in project.empty_submodules:
         yield Finding(
             code="build-prerequisite-missing",
             confidence="likely",
-            summary=f"the submodule {spot.text} is empty",
-            evidence=(spot.fact("lists it, and the build uses it"),),
+            summary=f"the submodule {location.text} is empty",
+            evidence=(location.fact("lists it, and the build uses it"),),
             effect='So compiling stops with "No such file or directory".',
             fixes=(Fix("in the project's folder", ("git submodule update --init --recursive",)),),
             layer="program",
         )
     if project.compiles:
         absent = [named for named in project.named if named.present is False]
-        yield from _toolkits(stack, [named for named in absent if named.kind != "compiler"])
-        yield from _compilers(stack, [named for named in absent if named.kind == "compiler"])
-    if stack.machine.os != "windows":
-        yield from _abi(stack, project)
+        yield from _toolkits(env, [named for named in absent if named.kind != "compiler"])
+        yield from _compilers(env, [named for named in absent if named.kind == "compiler"])
+    if env.machine.os != "windows":
+        yield from _abi(env, project)
 
 
-def _facts(absent: list[Named]) -> tuple[Evidence, ...]:
-    return tuple(named.spot.fact(f"names {named.spot.text}") for named in absent[:_MOST_SHOWN])
+def _facts(absent: list[NamedTool]) -> tuple[Evidence, ...]:
+    return tuple(
+        named.location.fact(f"names {named.location.text}") for named in absent[:_MOST_SHOWN]
+    )
 
 
-def _toolkits(stack: Stack, absent: list[Named]) -> Results:
+def _toolkits(env: Environment, absent: list[NamedTool]) -> Results:
     if not absent:
         return
     absent.sort(key=lambda named: named.kind != "nvcc")
-    calls, wanted = absent[0].kind == "nvcc", toolkit(stack)
-    there = (t for t in stack.machine.tools or () if t.name == "toolkit" and t.version == wanted)
+    calls, wanted = absent[0].kind == "nvcc", toolkit(env)
+    there = (t for t in env.machine.tools or () if t.name == "toolkit" and t.version == wanted)
     path = next((tool.path for tool in there), None)
     folder = path or f"the folder of {f'CUDA {wanted}' if wanted else 'your toolkit'}"
     yield Finding(
@@ -59,13 +61,13 @@ def _toolkits(stack: Stack, absent: list[Named]) -> Results:
     )
 
 
-def _compilers(stack: Stack, absent: list[Named]) -> Results:
+def _compilers(env: Environment, absent: list[NamedTool]) -> Results:
     if not absent:
         return
-    cuda = toolkit(stack)
+    cuda = toolkit(env)
     row = catalog.toolkit(cuda) if cuda else None
     limit = f"; CUDA {cuda} takes gcc up to {row.max_gcc}" if row and row.max_gcc else ""
-    names = listed(dict.fromkeys(named.spot.text for named in absent))
+    names = listed(dict.fromkeys(named.location.text for named in absent))
     yield Finding(
         code="build-prerequisite-missing",
         confidence="likely",
@@ -77,21 +79,21 @@ def _compilers(stack: Stack, absent: list[Named]) -> Results:
     )
 
 
-def _abi(stack: Stack, project: Project) -> Results:
-    if (base := framework(stack)) is None:
+def _abi(env: Environment, project: Project) -> Results:
+    if (base := framework(env)) is None:
         return
     package, cxx11 = base[0], project.cxx11
-    if cxx11 is None and package.installer != "conda" and stack.machine.arch == "x86_64":
+    if cxx11 is None and package.installer != "conda" and env.machine.arch == "x86_64":
         cxx11 = uses_cxx11(package.name, package.version)
     # gcc has defaulted to the new ABI since 5.
-    gcc = stack.machine.tool("gcc")
+    gcc = env.machine.tool("gcc")
     default = not (gcc and gcc.version and gcc.version.major < 5)
     wrong = [f for f in project.abi_flags if (default if f.cxx11 is None else f.cxx11) != cxx11]
     if cxx11 is None or not wrong:
         return
     facts = [
-        flag.spot.fact(
-            "leaves the ABI to the compiler" if flag.cxx11 is None else f"sets {flag.spot.text}"
+        flag.location.fact(
+            "leaves the ABI to the compiler" if flag.cxx11 is None else f"sets {flag.location.text}"
         )
         for flag in wrong[:_MOST_SHOWN]
     ]

@@ -1,0 +1,236 @@
+"""ELF libraries, programs, objects and cubins (refspecs.linuxfoundation.org/elf/gabi4+)."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from cudafit.binary.fatbin import cubin_release, read_fatbins
+from cudafit.binary.source import Allowance, FormatError, Source
+from cudafit.model.binary import Binary, Import
+from cudafit.model.code import Code, Fatbins
+from cudafit.model.version import Version
+
+MAGIC = b"\x7fELF"
+
+_MACHINES = {3: "x86", 21: "ppc64le", 40: "arm", 62: "x86_64", 183: "aarch64"}
+_EM_CUDA, _ET_REL = 190, 1
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_SHT_NOBITS, _SHT_DYNSYM = 8, 11
+_NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
+_GNU_HASH, _VERSYM, _FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
+_VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+_NODEFLIB = 0x800
+_LOCAL, _WEAK, _WEAK_VERSION = 0, 2, 2
+_MOST_VERSIONS, _MOST_SEGMENTS = 0x7FFF, 128
+
+
+class _Layout(NamedTuple):
+    header: str  # type, machine, phoff, shoff, flags, phnum, shnum, shstrndx
+    segment: str  # type, offset, vaddr, filesz
+    section: str  # name, type, offset, size, link
+    dynamic: str  # tag, value
+    symbol: str  # name, info, shndx
+    word: int
+
+
+_LAYOUTS = {
+    1: _Layout("HH8xIII4xH2xHH", "III4xI12x", "II8xIII12x", "II", "I8xBxH", 4),
+    2: _Layout("HH12xQQI4xH2xHH", "I4xQQ8xQ16x", "II16xQQI20x", "QQ", "IBxH16x", 8),
+}
+
+
+class Elf:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        _, width, order, _, _, self._abi = source.unpack("4sBBBBB", 0)
+        if width not in _LAYOUTS or order not in (1, 2):
+            raise FormatError("the ELF header is not valid")
+        self._order = "<" if order == 1 else ">"
+        self._layout = layout = _LAYOUTS[width]
+        header = source.unpack(self._order + layout.header, 16)
+        self._type, self._machine, phoff, shoff, self._flags, phnum, shnum, names = header
+        if phnum > _MOST_SEGMENTS:
+            raise FormatError(f"it has more segments than the limit of {_MOST_SEGMENTS}")
+        self._segments = source.table(self._order + layout.segment, phoff, phnum)
+        if shoff and not shnum:
+            # With 65,280 sections or more, the real counts are in the first section header.
+            _, _, _, shnum, link = source.unpack(self._order + layout.section, shoff)
+            names = link if names == 0xFFFF else names
+        self._sections = source.table(self._order + layout.section, shoff, shnum)
+        self._names_index = names
+        self._entries = list(self._dynamic_entries())
+        self._dynamic = dict(self._entries)
+
+    def binary(self, with_code: bool = True) -> Binary:
+        if self._machine == _EM_CUDA:
+            number = (self._flags if self._abi < 8 else self._flags >> 8) & 0xFF
+            code = (Fatbins((f"sm_{number}",)),)
+            return Binary("cubin", code=code, compiled_by=cubin_release(self._source))
+        fatbins, release = self._code() if with_code else ((), None)
+        arch = _MACHINES.get(self._machine, f"ELF machine {self._machine}")
+        if self._type == _ET_REL:
+            return Binary("object", arch, fatbins, release)
+        runpath = self._folders(_RUNPATH)
+        return Binary(
+            "elf",
+            arch,
+            fatbins,
+            release,
+            soname=self._string(self._dynamic[_SONAME]) if _SONAME in self._dynamic else None,
+            needed=tuple(self._string(value) for tag, value in self._entries if tag == _NEEDED),
+            # glibc ignores RPATH in an object that has RUNPATH.
+            rpath=(self._folders(_RPATH) or ()) if runpath is None else (),
+            runpath=runpath,
+            no_default_folders=bool(self._dynamic.get(_FLAGS_1, 0) & _NODEFLIB),
+            versions_needed=tuple(
+                (file, name) for _, file, name, weak in self._versions_needed() if not weak
+            ),
+            versions_defined=tuple(self._versions_defined().values()),
+        )
+
+    def imports(self) -> list[Import]:
+        """The undefined symbols that must be bound; weak ones need not."""
+        versions = {index: (file, name) for index, file, name, _ in self._versions_needed()}
+        name_at = self._namer()
+        return [
+            Import(name_at(name), *versions.get(version, (None, None)))
+            for (name, info, section), version in self._symbols()
+            if name and not section and info >> 4 != _WEAK
+        ]
+
+    def exports(self, wanted: Collection[str]) -> set[tuple[str, str | None]]:
+        """Which of the `wanted` names it defines, each with its symbol version if it has one."""
+        name_at, versions = self._namer(), self._versions_defined()
+        return {
+            (name, versions.get(version) if version > 1 else None)
+            for (offset, info, section), version in self._symbols()
+            if section and info >> 4 != _LOCAL and (name := name_at(offset)) in wanted
+        }
+
+    def bytes_at(self, symbol: str, size: int) -> bytes | None:
+        """The first bytes of an exported function or object."""
+        if self._layout.word != 8 or _SYMTAB not in self._dynamic:
+            return None
+        strings, wanted = self._strings(), symbol.encode() + b"\0"
+        for index, ((offset, _, section), _) in enumerate(self._symbols()):
+            if section and strings.startswith(wanted, offset):
+                entry = self._offset(self._dynamic[_SYMTAB]) + 24 * index
+                (address,) = self._source.unpack(self._order + "Q", entry + 8)
+                return self._source.peek(self._offset(address), size)
+        return None
+
+    def _code(self) -> tuple[Code, Version | None]:
+        if self._names_index >= len(self._sections):
+            return (), None
+        _, _, offset, size, _ = self._sections[self._names_index]
+        names = self._source.read(offset, size)
+        # A linked library's relocatable fatbins were only input to the device linker.
+        wanted = [b".nv_fatbin\0"] + [b"__nv_relfatbin\0"] * (self._type == _ET_REL)
+        for section_name in wanted:
+            for name, kind, offset, size, _ in self._sections:
+                if kind != _SHT_NOBITS and names.startswith(section_name, name):
+                    return read_fatbins(self._source.part(offset, size))
+        return (), None
+
+    def _dynamic_entries(self) -> Iterator[tuple[int, int]]:
+        for kind, offset, _, size in self._segments:
+            if kind == _PT_DYNAMIC:
+                layout, count = self._order + self._layout.dynamic, size // (2 * self._layout.word)
+                for tag, value in self._source.table(layout, offset, min(count, 1 << 16)):
+                    if not tag:
+                        return
+                    yield tag, value
+                return
+
+    def _offset(self, address: int) -> int:
+        for kind, offset, start, size in self._segments:
+            if kind == _PT_LOAD and start <= address < start + size:
+                return int(offset + address - start)
+        raise FormatError("an address lies outside every loaded segment")
+
+    def _string(self, offset: int) -> str:
+        return self._source.text(self._offset(self._dynamic.get(_STRTAB, -1)) + offset)
+
+    def _strings(self) -> bytes:
+        if _STRTAB not in self._dynamic:
+            return b""
+        return self._source.read(self._offset(self._dynamic[_STRTAB]), self._dynamic.get(_STRSZ, 0))
+
+    def _namer(self) -> Callable[[int], str]:
+        # Latin-1 keeps the offsets, and any name that a compiler makes is ASCII.
+        strings, spend = self._strings().decode("latin-1"), Allowance(self._source.size).spend
+
+        def name_at(offset: int) -> str:
+            name = strings[offset : strings.find("\0", offset)]
+            spend(len(name))
+            return name
+
+        return name_at
+
+    def _folders(self, tag: int) -> tuple[str, ...] | None:
+        if tag not in self._dynamic:
+            return None
+        text = self._string(self._dynamic[tag])
+        return tuple(text.split(":")) if text else ()
+
+    def _chain(self, offset: int, layout: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Records whose last field is the distance to the next."""
+        for _ in range(_MOST_VERSIONS):
+            fields = self._source.unpack(self._order + layout, offset)
+            yield offset, fields[:-1]
+            if not fields[-1]:
+                return
+            offset += fields[-1]
+        raise FormatError("the list of symbol versions has no end")
+
+    def _versions_needed(self) -> list[tuple[int, str, str, bool]]:
+        found: list[tuple[int, str, str, bool]] = []
+        if _VERNEED in self._dynamic:
+            for at, (file, first) in self._chain(self._offset(self._dynamic[_VERNEED]), "4xIII"):
+                library = self._string(file)
+                for _, (flags, index, name) in self._chain(at + first, "4xHHII"):
+                    found.append((index, library, self._string(name), bool(flags & _WEAK_VERSION)))
+                if len(found) > _MOST_VERSIONS:
+                    raise FormatError("the list of symbol versions has no end")
+        return found
+
+    def _versions_defined(self) -> dict[int, str]:
+        if _VERDEF not in self._dynamic:
+            return {}
+        records = self._chain(self._offset(self._dynamic[_VERDEF]), "4xH6xII")
+        return {
+            index: self._string(self._source.unpack(self._order + "I", at + first)[0])
+            for at, (index, first) in records
+        }
+
+    def _symbols(self) -> Iterator[tuple[tuple[int, int, int], int]]:
+        """Each dynamic symbol's name offset, info and section, with its version's index."""
+        if _SYMTAB not in self._dynamic:
+            return iter(())
+        count, layout = self._symbol_count(), self._order + self._layout.symbol
+        size = count * struct.calcsize(layout)
+        table = self._source.read(self._offset(self._dynamic[_SYMTAB]), size)
+        versions = [1] * count
+        if _VERSYM in self._dynamic:
+            start = self._offset(self._dynamic[_VERSYM])
+            versions = [v & 0x7FFF for v in self._source.unpack(f"{self._order}{count}H", start)]
+        return zip(struct.iter_unpack(layout, table), versions, strict=True)
+
+    def _symbol_count(self) -> int:
+        for _, kind, _, size, _ in self._sections:
+            if kind == _SHT_DYNSYM:
+                return int(size // struct.calcsize(self._order + self._layout.symbol))
+        word = self._order + "I"
+        if _HASH in self._dynamic:
+            return int(self._source.unpack(word, self._offset(self._dynamic[_HASH]) + 4)[0])
+        start = self._offset(self._dynamic.get(_GNU_HASH, -1))
+        buckets, first, bloom = self._source.unpack(self._order + "III", start)
+        start += 16 + bloom * self._layout.word
+        last = max(self._source.table(word, start, buckets), default=(0,))[0]
+        if last < first:
+            return int(first)
+        while not self._source.unpack(word, start + 4 * (buckets + last - first))[0] & 1:
+            last += 1
+        return int(last + 1)

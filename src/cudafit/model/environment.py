@@ -1,0 +1,72 @@
+"""Everything known about one set-up. Every reader yields one, and the same rules judge it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from cudafit.model.evidence import Evidence, Gap
+from cudafit.model.log_match import LogMatch
+from cudafit.model.machine import Machine
+from cudafit.model.package import Build, Package
+from cudafit.model.probe_run import ProbeRun
+from cudafit.model.project import Project
+from cudafit.model.version import Version
+
+
+def is_python(name: str) -> bool:
+    """Whether a file's name is that of an interpreter."""
+    return bool(re.fullmatch(r"(?i)(python|pypy)(\d{1,3}|\d(\.\d+)+)?[tmw]?(\.exe)?", name))
+
+
+class Python(Struct, frozen=True, omit_defaults=True):
+    version: Version | None = None
+    executable: str | None = None
+    prefix: str | None = None
+    kind: Literal["venv", "conda", "system", "embedded"] | None = None
+    conda: str | None = None
+    """The one of conda, mamba and micromamba that is on PATH."""
+    free_threaded: bool = False
+    has_headers: bool | None = None
+    foreign_commands: tuple[Evidence, ...] = ()
+    """Signs that the `python` or `pip` that the user types belongs to another environment."""
+    python_is_foreign: bool = False
+    """`python` itself is one of those commands."""
+
+
+class Environment(Struct, frozen=True, omit_defaults=True):
+    machine: Machine = Machine()
+    python: Python = Python()
+    packages: tuple[Package, ...] = ()
+    """In import order: of two with one name, the first wins."""
+    compiling: bool = False
+    """The user is building CUDA code, so that the toolkit and the compiler matter."""
+    to_install: bool = False
+    """The packages are not yet on this machine, so an installer would hold them to their tags."""
+    told: bool = False
+    """Its facts come from a text, and not from the machine."""
+    guessed: tuple[str, ...] = ()
+    """The packages of which a text gives the version, and leaves the build open."""
+    log_matches: tuple[LogMatch, ...] = ()
+    project: Project | None = None
+    probe_runs: tuple[ProbeRun, ...] = ()
+    assumed: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+    def package(self, name: str) -> Package | None:
+        return next((package for package in self.packages if package.name == name), None)
+
+    def builds(self) -> Iterator[tuple[Package, Build]]:
+        """Frameworks first, since the others stand on them."""
+        found = [(package, package.build) for package in self.packages if package.build]
+        return iter(sorted(found, key=lambda pair: pair[1].framework is None))
+
+    def gpu_builds(self) -> Iterator[tuple[Package, Build]]:
+        return ((package, build) for package, build in self.builds() if build.uses_gpu)
+
+    def framework(self, name: str | None) -> tuple[Package, Build] | None:
+        found = [pair for pair in self.builds() if name and pair[1].framework == name]
+        return max(found, key=lambda pair: pair[1].uses_gpu, default=None)

@@ -1,0 +1,51 @@
+"""What `project` finds, and what its fix changes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from cudafit.model.plan import Plan
+from cudafit.model.report import Report
+from cudafit.model.text import Saved
+
+ASIDE = ".cudafit-stale"
+"""The folder, inside the project's, into which stale products are moved."""
+
+
+class Edit(NamedTuple):
+    path: str
+    old: bytes
+    new: bytes
+
+
+class ProjectFix(NamedTuple):
+    edits: tuple[Edit, ...] = ()
+    stale: tuple[str, ...] = ()
+    left: tuple[str, ...] = ()
+    """A sentence for each flag or product that stays as it is."""
+
+    def diff(self) -> Iterator[str]:
+        """In the unified format, without line ends."""
+        import difflib
+
+        for edit in self.edits:
+            old, new = (re.findall(r"[^\n]+\n?|\n", Saved.of(d).text) for d in (edit.old, edit.new))
+            for line in difflib.unified_diff(old, new, f"a/{edit.path}", f"b/{edit.path}", n=1):
+                yield line.rstrip("\r\n")
+
+
+Ending = Literal["shown", "declined", "applied", "not-needed"]
+
+
+class ProjectResult(NamedTuple):
+    folder: str
+    """As it was given."""
+    report: Report
+    plan: Plan | None = None
+    """Only where the environment lacks a framework that suits the code and the GPU."""
+    project_fix: ProjectFix | None = None
+    ending: Ending | None = None
+    rebuild: tuple[str, ...] = ()
+    """The commands that build it."""

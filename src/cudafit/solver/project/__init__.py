@@ -1,1 +1,0 @@
-"""The solver for a repository, whose code and pins both limit the releases."""

@@ -1,0 +1,1 @@
+"""Reads an installed Python environment."""

@@ -1,0 +1,173 @@
+"""Any other package that holds GPU code, links CUDA, or was compiled against a framework."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from cudafit.catalog.cuda import toolkit_for_isa
+from cudafit.catalog.libraries import library_stem
+from cudafit.loader.process import Process
+from cudafit.model.binary import Binary
+from cudafit.model.code import isa_of, majors
+from cudafit.model.environment import Python
+from cudafit.model.evidence import Evidence
+from cudafit.model.package import Build, Module, NeededLibrary, Package, base_name, folder_name
+from cudafit.model.version import Version
+from cudafit.sources.installed.contents import Contents
+from cudafit.sources.installed.frameworks import FRAMEWORKS, base
+
+_VARIANT = re.compile(r"cu(?:da)?(\d\d)(\d?)(?!\d)")
+_PYTHON_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)[a-z]*-")
+_MOST_PRELOAD_ROUNDS = 5
+
+
+@cache
+def framework_of(name: str) -> str | None:
+    return next(
+        (f.name for f in FRAMEWORKS if f.links_to_it and f.links_to_it.fullmatch(name)), None
+    )
+
+
+def gpu_libraries(contents: Contents) -> dict[str, Binary]:
+    """Its own libraries that have anything to do with CUDA or a framework."""
+    # NVIDIA's wheels are judged where a package loads them.
+    plain = set(contents.libraries("nvidia/*")) - set(contents.libraries("*.cpython-*", "*.pyd"))
+    binaries = (
+        (path, contents.binary(path)) for path in base.own_libraries(contents) if path not in plain
+    )
+    return {
+        path: binary
+        for path, binary in binaries
+        if binary
+        and (binary.code or any(library_stem(n) or framework_of(n) for n in binary.needed))
+    }
+
+
+def describe(
+    package: Package,
+    contents: Contents,
+    binaries: dict[str, Binary],
+    from_source: bool,
+    python: Python,
+    cuda: Version | None,
+) -> tuple[Build, list[str]]:
+    """Also gives the libraries that would be loaded, the main one first.
+
+    `cuda` is the release at hand, by which a package with a library for each chooses.
+    """
+    variants = tuple(sorted(set(_variants(binaries).values())))
+    if cuda is None and len(variants) > 1:
+        return Build(Evidence("by its libraries"), variants=variants), []
+    paths, foreign = for_python(_one_variant(list(binaries), cuda), python)
+    modules = base.modules(contents, paths)
+    main = [module.path for module in modules[:1]] or sorted(paths, key=len)[:1]
+    links = base.linked(contents, main)
+    needed = [name for path in paths or foreign for name in binaries[path].needed]
+    record = contents.text(contents.path(f"{package.name}/cpp_lib.json"))
+    torch = re.search(r'"torch": *"([^"]+)"', record)
+    built_with, origin = _cuda(package, main[0], binaries[main[0]], links) if main else (None, None)
+    build = Build(
+        origin or Evidence("by its libraries", (main or foreign)[0]),
+        extends=next(filter(None, map(framework_of, needed)), None),
+        uses_gpu=bool(modules or foreign or any(map(library_stem, needed))),
+        local=from_source or _built_here(package, modules),
+        cuda=built_with,
+        cudnn=base.cudnn_of(links),
+        built_against=torch[1] if torch else None,
+        modules=modules,
+        links=links,
+        for_other_python=tuple(foreign),
+    )
+    return build, list(dict.fromkeys(main + paths))
+
+
+def load(
+    setting: base.Setting, start: Process, build: Build, paths: list[str]
+) -> tuple[Process, list[str]]:
+    """Also gives the libraries that the package is assumed to load by their paths."""
+    preloaded: list[str] = []
+    essential = _essential(build, paths)
+    for _ in range(_MOST_PRELOAD_ROUNDS):
+        process = start.fork()
+        base.preload(process, preloaded)
+        for path in paths:
+            # Without a framework to link to, symbols may come from whatever was imported first.
+            process.open(path, optional=path != essential, lazy=build.extends is None)
+        missed = dict.fromkeys(lookup.name for lookup in process.lookups if not lookup.found)
+        more = [path for name in missed for path in setting.libraries.installed(name)[:1]]
+        # A wheel's Python code commonly preloads from other wheels; a local build's does not.
+        more = [p for p in more if p not in preloaded and (not build.local or p in paths)]
+        if not more:
+            break
+        preloaded = more + preloaded
+    return process, preloaded
+
+
+def _essential(build: Build, paths: list[str]) -> str | None:
+    """The library without which the package is of no use, if it plainly has one."""
+    if not paths:
+        return None
+    # Names that differ only in a number are alternatives, such as one for each FFmpeg.
+    plain = [re.sub(r"\d", "", path) for path in paths]
+    is_module = re.search(r"\.(cpython-|abi3\.|pyd$)", paths[0])
+    needed = build.modules or is_module or build.extends == "torch"
+    return paths[0] if needed and plain.count(plain[0]) == 1 else None
+
+
+def _built_here(package: Package, modules: tuple[Module, ...]) -> bool:
+    """A release is tagged manylinux, or names its CUDA, or is made for many generations of GPU."""
+    if package.installer == "conda" or re.search(r"\+.*cu", package.version):
+        return False
+    narrow = bool(modules) and len(majors(modules[0].code)) < 3
+    return not package.tags or (narrow and not any("manylinux" in tag for tag in package.tags))
+
+
+def _cuda(
+    package: Package, path: str, binary: Binary, links: tuple[NeededLibrary, ...]
+) -> tuple[Version | None, Evidence | None]:
+    by_links = base.cuda_of(links)
+    if binary.compiled_by and (by_links is None or by_links.major == binary.compiled_by.major):
+        return binary.compiled_by, Evidence("named in its GPU code", path)
+    if by_links:
+        return by_links, Evidence("by the libraries that it links", path)
+    if (isa := isa_of(binary.code)) and (toolkit := toolkit_for_isa(isa)):
+        return toolkit.version, Evidence(f"by its PTX version, {isa}", path, basis="inferred")
+    if named := re.search(r"[-+]cu(?:da)?(\d\d)", f"{package.name} {package.version}"):
+        return Version(named[1]), Evidence("by its name", basis="declared")
+    return None, None
+
+
+def _variants(paths: Iterable[str]) -> dict[str, Version]:
+    """Libraries such as libx_cuda118.so and libx_cuda128.so, with their CUDA."""
+    found = {path: _VARIANT.search(base_name(path)) for path in paths}
+    return {path: Version(f"{tag[1]}.{tag[2] or 0}") for path, tag in found.items() if tag}
+
+
+def _one_variant(paths: list[str], cuda: Version | None) -> list[str]:
+    """Leaves out the libraries for other than the nearest CUDA."""
+    tagged = _variants(paths)
+    if not tagged:
+        return paths
+    same_major = [v for v in tagged.values() if cuda and v.major == cuda.major]
+    not_newer = [v for v in same_major if cuda and v <= cuda]
+    chosen = max(not_newer) if not_newer else min(same_major, default=max(tagged.values()))
+    return [path for path in paths if tagged.get(path, chosen) == chosen]
+
+
+def for_python(paths: list[str], python: Python) -> tuple[list[str], list[str]]:
+    """The libraries that this Python would take, and the modules that it has no build of."""
+
+    def foreign(path: str) -> bool:
+        tag = _PYTHON_TAG.search(base_name(path))
+        return bool(
+            tag and python.version and Version(f"{tag[1]}.{tag[2]}") != python.version.cut(2)
+        )
+
+    def module(path: str) -> str:
+        return f"{folder_name(path)}/{base_name(path).partition('.')[0]}"
+
+    usable = [path for path in paths if not foreign(path)]
+    built = set(map(module, usable))
+    return usable, [path for path in paths if module(path) not in built]

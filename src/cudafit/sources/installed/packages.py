@@ -1,0 +1,201 @@
+"""Reads an environment's packages, and plays the loading of each GPU package through."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cudafit.catalog.packages import is_watched
+from cudafit.loader.files import Files
+from cudafit.loader.process import Process
+from cudafit.loader.search import GlibcSearch, WindowsSearch
+from cudafit.model.evidence import Gap
+from cudafit.model.package import Build, Package
+from cudafit.model.progress import Progress, counted
+from cudafit.model.version import Version
+from cudafit.sources.installed import extension
+from cudafit.sources.installed.distributions import distributions, import_path, last_writer_first
+from cudafit.sources.installed.frameworks import FRAMEWORKS
+from cudafit.sources.installed.frameworks.base import Framework, Setting
+from cudafit.sources.installed.interpreter import Interpreter
+from cudafit.sources.installed.libraries import Libraries
+from cudafit.sources.installed.links import open_cudnn_parts, read_links, read_undefined
+from cudafit.sources.machine.toolchain import library_folders, toolkit_roots
+
+_MOST_UNREADABLE = 5
+_NEEDS_GPU = re.compile(r"(?i)(torch|tensorflow|jax|cupy|nvidia|cuda)\b(?!.*\bextra\b)")
+
+
+class InstalledPackages(NamedTuple):
+    packages: tuple[Package, ...] = ()
+    assumed: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+
+def start_process(files: Files, interpreter: Interpreter) -> Process:
+    host, python = files.host, interpreter.python
+    if not host.windows:
+        return Process(files, GlibcSearch(files), interpreter.program)
+    ignores_path = python.version is not None and python.version >= Version("3.8")
+    process = Process(files, WindowsSearch(files, ignores_path), interpreter.program)
+    # conda's Python adds this folder itself.
+    prefixes = dict.fromkeys(filter(None, (python.prefix, interpreter.base)))
+    process.dll_folders = tuple(f for prefix in prefixes for f in host.glob(prefix, "Library/bin"))
+    return process
+
+
+def read_packages(
+    process: Process, interpreter: Interpreter, progress: Progress | None = None
+) -> InstalledPackages:
+    return _Reader(process, interpreter).read(progress)
+
+
+class _Reader:
+    def __init__(self, process: Process, interpreter: Interpreter) -> None:
+        self._files, self._host = files, host = process.files, process.files.host
+        self._folders = folders = import_path(host, interpreter.sites)
+        self._found = list(distributions(files, folders, interpreter))
+        self._packages = [
+            d.read_metadata(host)
+            if is_watched(d.package.name) or not d.package.version
+            else d.package
+            for d in self._found
+        ]
+        roots = toolkit_roots(host, interpreter.python.prefix)
+        toolkits = [folder for root, _ in roots for folder in library_folders(host, root)]
+        libraries = Libraries(files, self._found, toolkits)
+        self._setting = Setting(host, interpreter, libraries, self._package, process)
+        self._loaded: dict[str, tuple[Process, Build]] = {}
+        self._assumed: list[str] = []
+        self._gaps: list[Gap] = []
+
+    def read(self, progress: Progress | None) -> InstalledPackages:
+        first: dict[str, str | None] = {}
+        for package in self._packages:
+            first.setdefault(package.name, package.location)
+        # A later copy of a package is never imported.
+        active = [i for i, p in enumerate(self._packages) if p.location == first[p.name]]
+        active = [i for i in active if self._found[i].contents.libraries()]
+        steps = self._frameworks(active)
+        steps |= {index: None for index in active if index not in steps}
+        for index in counted(list(steps), lambda i: self._packages[i].name, progress):
+            before = set(self._files.damaged)
+            if self._packages[index].overwritten_by is None:
+                self._read_package(index, steps[index])
+            if damaged := self._files.damaged.keys() - before - self._host.unreadable.copy().keys():
+                self._note_damage(index, damaged)
+        gaps = (*self._gaps, *self._unreadable())
+        return InstalledPackages(tuple(self._packages), tuple(self._assumed), gaps)
+
+    def _unreadable(self) -> Iterator[Gap]:
+        """What root installed under a strict umask may be anything, and cannot be imported."""
+        host, tops = self._host, dict[str, str]()
+        for path, why in sorted(host.unreadable.copy().items()):
+            within = (folder for folder in self._folders if host.inside(path, folder))
+            if folder := max(within, key=len, default=None):
+                name = path[len(folder) :].lstrip(host.path.sep).partition(host.path.sep)[0]
+                tops.setdefault(host.join(folder, name), f"{path} could not be read: {why}.")
+        yield from (Gap(text, "package") for text in list(tops.values())[:_MOST_UNREADABLE])
+        if (more := len(tops) - _MOST_UNREADABLE) > 0:
+            yield Gap(f"{more} more of the environment's folders could not be read.", "package")
+
+    def _read_package(self, index: int, framework: Framework | None) -> None:
+        try:
+            if framework:
+                self._framework(index, framework)
+            else:
+                self._extension(index)
+        except Exception as error:
+            # A layout that no reader foresaw must not cost the user the rest of the report.
+            package = self._packages[index]
+            self._gaps.append(
+                Gap(f"{package} could not be read: {error!r}.", "package", package.name)
+            )
+
+    def _package(self, name: str) -> Package | None:
+        return next(
+            (d.read_metadata(self._host) for d in self._found if d.package.name == name), None
+        )
+
+    def _frameworks(self, active: list[int]) -> dict[int, Framework | None]:
+        """Packages such as onnxruntime and onnxruntime-gpu write the same files; the last wins."""
+        found: dict[int, Framework | None] = {}
+        for framework in FRAMEWORKS:
+            claims: dict[str, list[int]] = {}
+            for index in active:
+                for path in self._found[index].contents.libraries(*framework.marker)[:1]:
+                    claims.setdefault(path, []).append(index)
+            for path, indexes in claims.items():
+                rivals = [self._found[index] for index in indexes]
+                winner = indexes[rivals.index(last_writer_first(self._host, rivals, path)[0])]
+                for index in indexes:
+                    found[index] = framework
+                    if index != winner:
+                        by = str(self._packages[winner])
+                        self._packages[index] = replace(self._packages[index], overwritten_by=by)
+        return found
+
+    def _framework(self, index: int, framework: Framework) -> None:
+        found = self._found[index]
+        package = found.read_metadata(self._host)
+        build = framework.describe(package, found.contents)
+        build = replace(build, local=build.local or found.from_source)
+        process = self._setting.process.fork()
+        marker = found.contents.libraries(*framework.marker)
+        _, foreign = extension.for_python(marker, self._setting.interpreter.python)
+        build = replace(build, for_other_python=tuple(foreign))
+        if self._host.platform != "macos" and not foreign:
+            process, build = framework.load(self._setting, found.contents, build)
+        if build.uses_gpu or framework.name not in self._loaded:
+            self._loaded[framework.name] = process, build
+        self._finish(index, package, build, process)
+
+    def _extension(self, index: int) -> None:
+        found = self._found[index]
+        if self._host.platform == "macos" or not (
+            binaries := extension.gpu_libraries(found.contents)
+        ):
+            return
+        package = found.read_metadata(self._host)
+        cuda = next((build.cuda for _, build in self._loaded.values() if build.cuda), None)
+        python = self._setting.interpreter.python
+        build, paths = extension.describe(
+            package, found.contents, binaries, found.from_source, python, cuda
+        )
+        needs_torch = any(re.match(r"torch(?![\w-])", text) for text in package.requires)
+        start = self._loaded.get(build.extends or ("torch" if needs_torch else ""))
+        process, preloaded = extension.load(
+            self._setting, start[0] if start else self._setting.process, build, paths
+        )
+        if borrowed := [path for path in preloaded if path not in found.contents.libraries()]:
+            names = ", ".join(map(self._host.name, borrowed))
+            self._assumed.append(f"{package.name} loads {names} from other packages by itself.")
+        self._finish(index, package, build, process)
+
+    def _finish(self, index: int, package: Package, build: Build, process: Process) -> None:
+        libraries = self._setting.libraries
+        open_cudnn_parts(process, libraries)
+        links, undefined = read_links(process, libraries), read_undefined(process, libraries)
+        links = tuple(
+            replace(k, part_of_framework=bool(extension.framework_of(k.name))) for k in links
+        )
+        self._packages[index] = replace(
+            package, build=replace(build, links=links, undefined=undefined)
+        )
+
+    def _note_damage(self, index: int, paths: Iterable[str]) -> None:
+        package = self._packages[index]
+        requires = self._found[index].read_metadata(self._host).requires
+        for_gpu = package.build is not None or any(map(_NEEDS_GPU.match, requires))
+        # What was not read might have been this package's GPU code.
+        matters = for_gpu or not self._loaded
+        for path in sorted(paths):
+            why = self._files.damaged[path]
+            # Packages ship linker scripts and placeholders under such names, and prune files.
+            if package.build is None and why.startswith(("it is not a binary", "No such file")):
+                continue
+            text = f"{path} could not be read: {why}."
+            self._gaps.append(Gap(text, "package", package.name, decisive=matters))

@@ -1,0 +1,133 @@
+"""From the facts of one set-up to a Stack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cudafit.catalog.cuda import architecture, driver_level, toolkits
+from cudafit.catalog.supply import may_be
+from cudafit.model.environment import Environment, Python
+from cudafit.model.log_match import LogMatch
+from cudafit.model.machine import Driver, DriverLibrary, Machine, MachineOverrides, Os, Tool
+from cudafit.model.version import Version
+from cudafit.sources.log.facts import Fact, Facts, Trust
+from cudafit.sources.log.gpus import gpus_of
+from cudafit.sources.log.links import is_installed
+from cudafit.sources.log.packages import Packages
+from cudafit.sources.machine.overrides import apply_overrides
+
+_SYSTEMS: tuple[Os, ...] = ("wsl", "windows", "linux", "macos")
+
+
+def given_facts(overrides: MachineOverrides) -> Iterator[Fact]:
+    """These decide which build a version means, so they cannot wait for `lay_over`."""
+    given = {
+        "os": overrides.os,
+        "arch": overrides.arch,
+        "python": overrides.python,
+        "toolkit": overrides.cuda,
+        "cudnn": overrides.cudnn,
+    }
+    return (Fact(kind, str(value), 0, Trust.GIVEN) for kind, value in given.items() if value)
+
+
+def assembled(
+    facts: Facts, log_matches: tuple[LogMatch, ...], overrides: MachineOverrides
+) -> Environment:
+    hardware = MachineOverrides(gpus=overrides.gpus, driver=overrides.driver)
+    machine = apply_overrides(Environment(_machine(facts)), hardware).machine
+    reader = Packages(facts, machine)
+    packages = reader.read()
+    assumed = (
+        f"{package} is a build for CUDA {package.build.cuda}."
+        for package in packages
+        if package.name in reader.guessed and package.build and package.build.cuda
+    )
+    marked = (
+        replace(log_match, values=(*log_match.values, ("installed", "yes")))
+        if is_installed(log_match.value("missing") or "", facts, machine)
+        else log_match
+        for log_match in log_matches
+    )
+    return Environment(
+        machine,
+        Python(facts.version("python"), kind="conda" if facts.first("conda") else None),
+        packages,
+        compiling=facts.first("compiling") is not None,
+        to_install=True,
+        told=True,
+        guessed=tuple(reader.guessed),
+        log_matches=tuple(marked),
+        assumed=tuple(assumed),
+    )
+
+
+def _machine(facts: Facts) -> Machine:
+    os = _system(facts)
+    gpus = gpus_of(facts) or (() if os == "macos" else None)
+    rows = (architecture(gpu.capability) for gpu in gpus or () if gpu.capability)
+    jetson = next((row.example for row in rows if row and row.integrated), None)
+    source = facts.first("driver", "level")
+    driver = Driver(
+        facts.version("driver"), _known(facts, "level"), source and facts.origin(source)
+    )
+    if driver.version and (level := driver_level(driver.version, os or "linux")):
+        # People take a compat library's level, or their toolkit, for the driver's.
+        driver = replace(driver, cuda=driver.cuda if driver.cuda == level else None)
+    if (kernel := facts.version("kernel")) and (own := facts.version("libcuda")):
+        # NVML gives only two numbers.
+        library = DriverLibrary("libcuda", "the log", version=own.cut(2))
+        driver = replace(driver, kernel_module=kernel.cut(2), library=library)
+    cuda = _toolkit(facts, driver, os)
+    nvcc = _known(facts, "nvcc") or (cuda if facts.first("compiling") else None)
+    # With no version, a tool is one that the text does not speak of.
+    compiler = next((name for name in ("msvc", "gcc", "clang") if facts.first(name)), "gcc")
+    tools = Tool("nvcc", version=nvcc), Tool(compiler, version=facts.version(compiler))
+    containers = [fact.value for fact in facts.of("container") if fact.trust != Trust.FORMER]
+    return Machine(
+        os=os or ("linux" if jetson else None),
+        arch=facts.value("arch") or ("aarch64" if jetson else None),
+        gpus=gpus,
+        driver=driver,
+        container=min(containers, key=lambda name: name == "Docker", default=None),
+        slurm="job" if facts.first("slurm") else None,
+        jetson=jetson,
+        glibc=facts.version("glibc"),
+        tools=tools if nvcc else None,
+        cuda=cuda,
+        cudnn=facts.version("cudnn"),
+    )
+
+
+def _system(facts: Facts) -> Os | None:
+    """Whoever names WSL also names Windows and Linux; only Windows's own paths gainsay it."""
+    if (best := facts.first("os")) is None:
+        return None
+    known = {fact.value for fact in facts.of("os") if fact.trust != Trust.FORMER}
+    hinted = [fact.value for fact in facts.of("os") if fact.trust == Trust.HINTED]
+    name = best.value
+    if best.trust != Trust.GIVEN:
+        named = {fact.value for fact in facts.best("os")}
+        if "wsl" in known and ("linux" in hinted or "windows" not in hinted):
+            name = "wsl"
+        elif len(named) > 1 and (shown := [value for value in hinted if value in named]):
+            name = max(shown, key=shown.count)
+    return next(system for system in _SYSTEMS if system == name)
+
+
+def _known(facts: Facts, *kinds: str) -> Version | None:
+    version = facts.version(*kinds)
+    newest = toolkits()[-1].version
+    real = version and (newest < version or any(may_be(version, t.version) for t in toolkits()))
+    return version if real else None
+
+
+def _toolkit(facts: Facts, driver: Driver, os: Os | None) -> Version | None:
+    if sure := _known(facts, "toolkit", "nvcc"):
+        return sure
+    cuda = _known(facts, "cuda")
+    level = driver.cuda or (driver.version and driver_level(driver.version, os or "linux"))
+    # Asked for their CUDA, many people copy the driver's level from nvidia-smi.
+    return None if cuda == level and not facts.first("cudnn") else cuda

@@ -1,0 +1,74 @@
+"""How the toolkits, the cuDNN and the files that a text names answer a package's links."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from cudafit.catalog.frameworks import USE_THE_TOOLKIT
+from cudafit.catalog.libraries import library_stem, toolkits_with
+from cudafit.catalog.packages import project_of
+from cudafit.catalog.supply import answered
+from cudafit.model.machine import Machine
+from cudafit.model.package import Build, Library, NeededLibrary, base_name
+from cudafit.model.version import Version
+from cudafit.sources.log.facts import Facts
+
+_OF_THE_DRIVER = ("cuda", "nvml", "ptxjitcompiler")
+_STATED = "what the text says is installed"
+
+
+def extras_of(project: str, facts: Facts) -> list[str]:
+    return [fact.detail for fact in facts.of("extra") if project_of(fact.value) == project]
+
+
+def supplied(project: str, build: Build, facts: Facts, machine: Machine) -> Build:
+    if build.extends:
+        # Its framework has loaded CUDA's libraries before it.
+        return replace(build, links=(), variants=())
+    brought = facts.first("wheels") or any("local" not in e for e in extras_of(project, facts))
+    if brought or not (project in USE_THE_TOOLKIT or (project == "jax" and machine.cudnn)):
+        return replace(build, links=tuple(link for link in build.links if link.state == "found"))
+    links = tuple(_answered(link, facts, machine) for link in build.links)
+    return replace(build, cudnn=facts.version("cudnn_built") or build.cudnn, links=links)
+
+
+def is_installed(path: str, facts: Facts, machine: Machine) -> bool:
+    """Whether the stated CUDA or cuDNN has a file of this name."""
+    name = base_name(path)
+    found = _answered(NeededLibrary(name, ""), facts, machine).found
+    known = toolkits_with(name) or library_stem(name) == "cudnn"
+    return bool(known and found and found.via == _STATED)
+
+
+def lost_libraries(facts: Facts, machine: Machine) -> list[str]:
+    """Those of NVIDIA's that the loader did not find, and that nothing says are installed."""
+    names = dict.fromkeys(base_name(fact.value) for fact in facts.of("named_missing"))
+    return [
+        name
+        for name in names
+        if library_stem(name) not in (None, *_OF_THE_DRIVER)
+        and not is_installed(name, facts, machine)
+    ]
+
+
+def without(build: Build, lost: list[str], facts: Facts, machine: Machine) -> Build:
+    links = {link.name: link for link in build.links}
+    for name in lost:
+        link = NeededLibrary(name, links[name].needed_by if name in links else "Python")
+        links[name] = replace(_answered(link, facts, machine), state="missing", found=None)
+    return replace(build, uses_gpu=True, links=tuple(links.values()))
+
+
+def _answered(link: NeededLibrary, facts: Facts, machine: Machine) -> NeededLibrary:
+    """A machine may have several toolkits, and any of them will do."""
+    if link.state == "found":
+        return link
+    kinds = ("toolkit", "nvcc", "cuda") if machine.cuda else ()
+    cudas = [machine.cuda, *(Version(fact.value) for kind in kinds for fact in facts.of(kind))]
+    tries = [answered(link, cuda, machine.cudnn, _STATED) for cuda in cudas]
+    tries += [
+        replace(link, state="found", found=Library(link.name, via))
+        for kind, via in (("present", _STATED), ("opened", "the log"))
+        if facts.says(kind, link.name)
+    ]
+    return next((each for each in tries if each.state == "found"), tries[0])

@@ -1,0 +1,34 @@
+"""What a listing of library files, by dir, ls or ldconfig, says is installed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudafit.catalog.libraries import library_stem, number_in_name
+from cudafit.catalog.supply import toolkits_for
+from cudafit.model.package import NeededLibrary
+from cudafit.sources.log.facts import Fact, Trust
+from cudafit.sources.log.text import Text
+
+_FILE = (
+    r"(?:^|^/\S*/|^[a-z]:\\[^:\n]*\\|\d +|=> \S*/)"
+    r"((?:lib)?(?:cu|nv)\w+\.(?:dll|so[.\d]+))(?: -> \S+)? *$"
+)
+_FEWEST = 2
+
+
+def listing_facts(text: Text, prose: Text) -> Iterator[Fact]:
+    hits = (hit for hit in text.find(_FILE) if "error" not in hit.before(200).lower())
+    files = {hit[1]: hit.number for hit in hits if library_stem(hit[1])}
+    if len(files) < _FEWEST:
+        return
+    for name, line in files.items():
+        yield Fact("present", name, line, Trust.PRINTED)
+        if library_stem(name) == "cudnn" and (major := number_in_name(name)):
+            yield Fact("cudnn", str(major), line, Trust.HINTED)
+    # Of several toolkits that have these names, any answers a package's links alike.
+    if fitting := toolkits_for(NeededLibrary(name, "") for name in files):
+        trust = Trust.PRINTED if len(fitting) == 1 else Trust.HINTED
+        yield Fact(
+            "toolkit" if len(fitting) == 1 else "cuda", str(fitting[0]), min(files.values()), trust
+        )

@@ -1,0 +1,109 @@
+"""Finds the catalog's messages in a text."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+import re2
+
+from cudafit.catalog.messages import Message, signatures
+from cudafit.model.evidence import Evidence
+from cudafit.model.log_match import LogMatch
+from cudafit.sources.log.keywords import may_match
+from cudafit.sources.log.text import Hit, Text, options
+
+# Deep in a long log, these lines are kept for the facts that they state.
+_FACT_LINES = (
+    r"Driver Version: \d",
+    r"compute ?capability",
+    r"NVIDIA (GeForce|RTX|[ABHL]\d)|Tesla [KMPTV]\d",
+    r"Cuda compilation tools",
+    r"(torch|tensorflow|jax|onnxruntime)(-gpu)?( version: |==)\d",
+    r"Traceback \(most recent call last\)",
+    r"^\w*(Error|Exception): ",
+)
+_ERROR_LINE = (
+    r"\b[\w.]*(?-i:Error|Exception)\b ?:|\b(fatal|error|failed|aborted|panic)\b ?[:!]"
+    r"|(?-i:\[[EF]\] |: [EF] \w+/|^[EF]\d{4} )|core dumped"
+    r"|\b(CUDA|CUDNN|CUBLAS)_(ERROR|STATUS)_[A-Z]"
+)
+_IN_PASSING = re.compile(r"(?i:\bwarn(ing)?\b)|[a-z]Warning\b|: [WI] \w+/|^[WI]\d{4} |\[W[]:]")
+_MOST_OF_A_ROW, _MOST_ERROR_LINES = 20, 4
+
+
+class Messages(NamedTuple):
+    log_matches: tuple[LogMatch, ...]
+    """In the order of the text."""
+    unknown: tuple[Evidence, ...]
+    """The last few lines that look like an error, and hold no known message."""
+    has_errors: bool
+
+
+class _Match(NamedTuple):
+    message: Message
+    hit: Hit
+
+
+@cache
+def sieve_patterns() -> tuple[str, ...]:
+    return (*(signature.pattern for signature in signatures()), *_FACT_LINES)
+
+
+@cache
+def _all_at_once() -> Any:
+    patterns = re2.Set.SearchSet(options())
+    for pattern in sieve_patterns():
+        patterns.Add(f"(?m){pattern}".encode())
+    patterns.Compile()
+    return patterns
+
+
+def candidates(data: bytes) -> list[int]:
+    """The places, in `sieve_patterns`, of those that match somewhere; in one pass."""
+    return sorted(_all_at_once().Match(data) or ())
+
+
+def read_messages(text: Text) -> Messages:
+    rows = signatures()
+    matches = [
+        _Match(rows[index].message, hit)
+        for index in may_match(tuple(row.written for row in rows), text.data)
+        for hit in text.find(rows[index].pattern, _MOST_OF_A_ROW)
+    ]
+    found: dict[object, LogMatch] = {}
+    for message, hit in sorted(_unrivalled(matches), key=lambda match: match.hit.start):
+        if (key := (message.name, hit.values())) not in found:
+            passing = bool(_IN_PASSING.search(hit.before(400) + hit[0]))
+            found[key] = LogMatch(message.name, hit.evidence(), hit.values(), passing)
+    failing = {hit.number: hit for hit in text.find(_ERROR_LINE, 2000)}
+    known = (hit for message, hit in matches if message.kind != "cue")
+    # A line that a log repeats is known by its wording, however many were matched.
+    wordings = {_wording(hit) for hit in known}
+    unknown = {_wording(hit): hit for hit in failing.values() if _wording(hit) not in wordings}
+    last = sorted(unknown.values(), key=lambda hit: hit.start)[-_MOST_ERROR_LINES:]
+    return Messages(tuple(found.values()), tuple(hit.evidence() for hit in last), bool(failing))
+
+
+def _wording(hit: Hit) -> str:
+    return re.sub(r"\d+", "", hit.line[:300])
+
+
+def _unrivalled(matches: list[_Match]) -> list[_Match]:
+    """Of two rows that match the same words, the longer match is the more particular."""
+    kept = [match for match in matches if match.message.kind == "cue"]
+    taken: list[_Match] = []
+    for match in sorted(matches, key=lambda match: match.hit.start - match.hit.end):
+        start, end = match.hit.start, match.hit.end
+        if match.message.kind != "cue" and not any(
+            min(end, other.hit.end) - max(start, other.hit.start) > (end - start) / 2
+            and _strength(other.message) >= _strength(match.message)
+            for other in taken
+        ):
+            taken.append(match)
+    return kept + taken
+
+
+def _strength(message: Message) -> int:
+    return int(message.kind != "vague")

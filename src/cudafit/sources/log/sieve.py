@@ -1,0 +1,90 @@
+"""Keeps what matters of a stream of any length: its ends, and the known messages between them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cudafit.model.text import wide_encoding
+from cudafit.sources.log.matching import candidates, sieve_patterns
+from cudafit.sources.log.text import Line, cleaned, compiled, unwrapped
+
+_ENDS = 256 << 10
+"""So many bytes are kept whole at each end."""
+_BLOCK = 1 << 20
+"""Also the longest line; one that is longer is read in pieces."""
+_MOST_OF_A_KIND = 20
+_AROUND = 600
+_NOT_TEXT = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+
+
+def is_binary(start: bytes) -> bool:
+    # Zeros prove nothing: a log truncated while in use has them, and one that UTF-16 was added to.
+    sample = start.replace(b"\0", b"")[:4096]
+    strange = len(sample) - len(sample.translate(None, _NOT_TEXT))
+    return not wide_encoding(start) and strange > 2 + len(sample) * 0.03
+
+
+class Sieve:
+    """Takes UTF-8 or a legacy code page."""
+
+    def __init__(self) -> None:
+        self._waiting = bytearray()
+        self._number = 1
+        """Of the line with which the waiting bytes start."""
+        self._kept: list[Line] = []
+        self._has_head = False
+        self._counts: Counter[int] = Counter()
+
+    def feed(self, data: bytes) -> None:
+        self._waiting += data
+        while len(self._waiting) > _BLOCK + _ENDS:
+            self._pass(_BLOCK)
+
+    def lines(self) -> list[Line]:
+        while len(self._waiting) > 2 * _ENDS:
+            self._pass(len(self._waiting) - _ENDS)
+        return unwrapped([*self._kept, *_split(bytes(self._waiting), self._number)])
+
+    def _pass(self, most: int) -> None:
+        most = most if self._has_head else _ENDS
+        ends = (self._waiting.rfind(end, most // 2, most) + 1 for end in (b"\n", b"\r", b" "))
+        size = next(filter(None, ends), most)
+        block = bytes(memoryview(self._waiting)[:size])
+        del self._waiting[:size]
+        self._kept += self._known(block) if self._has_head else _split(block, self._number)
+        self._has_head = True
+        self._number += block.count(b"\n")
+
+    def _known(self, block: bytes) -> Iterator[Line]:
+        spans = []
+        for index in candidates(block):
+            if self._counts[index] >= _MOST_OF_A_KIND:
+                continue
+            for match in compiled(sieve_patterns()[index]).finditer(block):
+                start, end = match.span()
+                first = block.rfind(b"\n", max(start - _AROUND, 0), start) + 1
+                last = block.rfind(b"\n", end, end + _AROUND)
+                spans.append((first or max(start - _AROUND, 0), max(last, 0) or end + _AROUND))
+                self._counts[index] += 1
+                if self._counts[index] >= _MOST_OF_A_KIND:
+                    break
+        number, done = self._number, 0
+        for start, end in sorted(spans):
+            start = max(start, done)
+            if start < end:
+                number += block.count(b"\n", done, start)
+                yield from _split(block[start:end], number)
+                number, done = number + block.count(b"\n", start, end), end
+
+
+def _split(data: bytes, first: int) -> Iterator[Line]:
+    """The states of a progress bar share their line's number."""
+    for number, line in enumerate(data.removesuffix(b"\n").split(b"\n"), first):
+        try:
+            text = line.decode()
+        except UnicodeDecodeError:
+            # Messages are known by their ASCII, which every code page has in common.
+            text = line.decode("cp1252", "replace")
+        for part in text.strip("\r").split("\r"):
+            yield Line(number, cleaned(part))

@@ -1,0 +1,141 @@
+"""A log from a file or a pipe, however it was saved."""
+
+from __future__ import annotations
+
+import codecs
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import IO
+
+import msgspec
+
+from cudafit.model.errors import InputError
+from cudafit.model.progress import Progress
+from cudafit.model.text import wide_encoding
+from cudafit.sources.log.sieve import Sieve, is_binary
+from cudafit.sources.log.text import Line
+
+_READ = 1 << 20
+_MOST_NOTEBOOK = 100 << 20
+_OTHER_FORMS = {
+    b"\x89PNG": "a picture; paste the text of the error instead",
+    b"\xff\xd8\xff": "a picture; paste the text of the error instead",
+    b"%PDF": "a PDF; paste the text of the error instead",
+    b"PK\x03\x04": "a zip archive; unpack a log first, or give a wheel to `cudafit inspect`",
+    b"\x7fELF": "a binary; `cudafit inspect` reads those",
+    b"\xfd7zXZ": "compressed with xz; pipe it through xzcat",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; pipe it through zstdcat",
+    b"BZh91AY": "compressed with bzip2; pipe it through bzcat",
+}
+
+
+class _Output(msgspec.Struct):
+    text: list[str] | str = ""
+    traceback: list[str] = []
+    data: dict[str, msgspec.Raw] = {}
+
+
+class _Cell(msgspec.Struct):
+    source: list[str] | str = ""
+    outputs: list[_Output] = []
+
+
+class _Language(msgspec.Struct):
+    name: str = ""
+    version: str = ""
+
+
+class _Metadata(msgspec.Struct):
+    language_info: _Language | None = None
+
+
+class _Notebook(msgspec.Struct):
+    cells: list[_Cell]
+    metadata: _Metadata | None = None
+
+
+def read_lines(
+    stream: IO[bytes], name: str, size: int = 0, progress: Progress | None = None
+) -> tuple[list[Line], list[str]]:
+    """Also gives what went wrong after some of it had been read."""
+    troubles: list[str] = []
+    blocks = _blocks(stream, name, size, progress)
+    start = next(blocks, b"")
+    if start.startswith(b"\x1f\x8b"):
+        blocks = _inflated(chain([start], blocks), name, troubles)
+        start = next(blocks, b"")
+    for magic, what in _OTHER_FORMS.items():
+        if start.startswith(magic):
+            raise InputError(f"{name} is {what}")
+    if is_binary(start):
+        raise InputError(f"{name} is binary data, not a log")
+    if encoding := wide_encoding(start):
+        decoded = codecs.iterdecode(chain([start], blocks), encoding, "replace")
+        blocks = (text.encode() for text in decoded)
+        start = next(blocks, b"")
+    start = start.removeprefix(codecs.BOM_UTF8)
+    is_notebook = start.lstrip().startswith(b"{") and (
+        name.lower().endswith(".ipynb") or b'"cell_type"' in start[:65536]
+    )
+    blocks = chain([start], blocks)
+    sieve = Sieve()
+    for block in _notebook(blocks, name) if is_notebook else blocks:
+        sieve.feed(block)
+    lines = sieve.lines()
+    if not any(line.text.strip() for line in lines):
+        raise InputError(troubles[0].rstrip(".") if troubles else f"{name} is empty")
+    return lines, troubles
+
+
+def _blocks(stream: IO[bytes], name: str, size: int, progress: Progress | None) -> Iterator[bytes]:
+    done = 0
+    try:
+        while block := stream.read(_READ):
+            yield block
+            done += len(block)
+            if progress:
+                progress(name, done, max(size, done))
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from error
+
+
+def _inflated(blocks: Iterator[bytes], name: str, troubles: list[str]) -> Iterator[bytes]:
+    """Unlike the gzip module, this gives all that precedes the damage."""
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    with suppress(zlib.error):
+        for rest in blocks:
+            while rest:
+                if inflater.eof:
+                    inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+                if block := inflater.decompress(rest, _READ):
+                    yield block
+                rest = inflater.unused_data.lstrip(b"\0") or inflater.unconsumed_tail
+        yield inflater.flush()
+    if not inflater.eof:
+        troubles.append(f"{name} is a gzip file that is damaged or cut short.")
+
+
+def _notebook(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    data = bytearray()
+    for block in blocks:
+        data += block
+        if len(data) > _MOST_NOTEBOOK:
+            raise InputError(f"{name} is a notebook of over 100 MB; paste the failing cell instead")
+    try:
+        notebook = msgspec.json.decode(data, type=_Notebook)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        # A notebook that was cut short still holds its messages.
+        yield bytes(data)
+        return
+    for cell in notebook.cells:
+        texts = ["".join(cell.source)]
+        for output in cell.outputs:
+            texts += ["".join(output.text), *output.traceback]
+            with suppress(KeyError, msgspec.DecodeError, UnicodeError):
+                plain = msgspec.json.decode(output.data["text/plain"], type=list[str] | str)
+                texts.append("".join(plain))
+        yield "".join(text.removesuffix("\n") + "\n" for text in texts if text).encode()
+    if notebook.metadata and (language := notebook.metadata.language_info):
+        yield f"{language.name} version: {language.version}\n".encode()

@@ -1,0 +1,1 @@
+"""Reads the machine: its GPUs, driver, system and compilers."""

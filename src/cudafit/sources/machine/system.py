@@ -1,0 +1,149 @@
+"""The kind of machine, its CPU and its system libraries."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from msgspec.structs import replace
+
+from cudafit.catalog import gpus as catalog
+from cudafit.host.host import Host
+from cudafit.loader.process import Process
+from cudafit.loader.search import Place
+from cudafit.model.evidence import Evidence
+from cudafit.model.machine import Driver, DriverLibrary, Gpu, Machine, Os
+from cudafit.model.version import Version
+from cudafit.sources.installed.libraries import constant_result, version_in_name
+from cudafit.sources.machine.driver import Hardware
+
+_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "NVIDIA_VISIBLE_DEVICES",
+    "NVIDIA_DRIVER_CAPABILITIES",
+    "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION",
+    "TF_USE_LEGACY_KERAS",
+    "XLA_FLAGS",
+)
+_CPU_FLAGS = ("avx", "avx2")
+# What every function of the toolkit's link-time stub returns: CUDA_ERROR_STUB_LIBRARY, or -1.
+_STUB_RESULTS = (34, 0xFFFFFFFF)
+
+
+def read_machine(host: Host, hardware: Hardware, process: Process) -> Machine:
+    """`process` is the examined Python at its start: its libraries are the ones that count."""
+    linux = host.platform == "linux"
+    release = (host.text("/proc/sys/kernel/osrelease") or "") if linux else ""
+    wsl = "microsoft" in release.lower()
+    os: Os = "wsl" if wsl else host.platform
+    jetson = _jetson(host) if linux else None
+    gpus = hardware.gpus
+    if jetson and not gpus:
+        # Boards have many names, but each says which generation of module it carries.
+        chip = re.search(r"Thor|Orin|Xavier|TX\d|Nano", jetson)
+        model = catalog.by_name(f"Jetson {chip[0]}") if chip else None
+        origin = Evidence("looked up by the board's name", basis="inferred")
+        gpus = (Gpu(jetson, model.capability if model else None, origin),)
+    elif wsl and not gpus:
+        gpus = None  # WSL's virtual bus never shows the card.
+
+    def first(name: str) -> Place | None:
+        return next(process.copies(process.places(name)), None)
+
+    def defined(name: str, family: str) -> Version | None:
+        place = first(name) if linux else None
+        binary = place and process.files.binary(place.path)
+        return binary.newest_defined(family) if binary else None
+
+    runtime = first("msvcp140.dll") if host.windows else None
+    runtime_binary = runtime and process.files.binary(runtime.path)
+    return Machine(
+        os=os,
+        arch=host.arch,
+        gpus=gpus,
+        driver=_with_library(host, hardware.driver, process),
+        variables=tuple(
+            (k, host.variables[k])
+            for k in (*_VARIABLES, *["PATH"] * host.windows)
+            if k in host.variables
+        ),
+        container=_container(host) if linux else None,
+        slurm=_slurm(host),
+        jetson=jetson,
+        # The kernel of WSL 1 is the only one that spells the name with a capital.
+        wsl_version=(1 if "Microsoft" in release else 2) if wsl else None,
+        cpu_flags=_cpu_flags(host),
+        glibc=defined("libc.so.6", "GLIBC"),
+        libstdcxx=defined("libstdc++.so.6", "GLIBCXX"),
+        msvc_runtime=runtime_binary.file_version if runtime_binary else None,
+    )
+
+
+def _with_library(host: Host, driver: Driver, process: Process) -> Driver:
+    if host.platform == "macos":
+        return driver
+    name = "nvcuda.dll" if host.windows else "libcuda.so.1"
+    loaded = (lib for lib in process.loaded() if lib.binary and lib.binary.soname == name)
+    places = [
+        Place(library.path, library.via, library.entry) for library in loaded
+    ] + process.places(name)
+    copies = dict.fromkeys(host.real(place.path) for place in process.copies(places))
+    winner = next(process.copies(places), None)
+    if winner is None:
+        searched = dict.fromkeys(host.parent(place.path) for place in places)
+        return replace(driver, library_searched=tuple(searched))
+    real = host.real(winner.path)
+    folders = re.split(r"[\\/]", host.parent(real))
+    kind: Literal["driver", "stub", "compat"] = "driver"
+    if "compat" in folders or "cuda-compat" in folders:
+        kind = "compat"
+    elif folders[-1] == "stubs" or _is_stub(process, winner.path):
+        kind = "stub"
+    version = version_in_name(host.name(real))
+    shadowed = tuple(path for path in copies if path != real)
+    library = DriverLibrary(winner.path, winner.via, kind, version, shadowed, winner.entry)
+    return replace(driver, library=library)
+
+
+def _is_stub(process: Process, path: str) -> bool:
+    return constant_result(process.files.bytes_at(path, "cuInit", 16)) in _STUB_RESULTS
+
+
+def _jetson(host: Host) -> str | None:
+    model = (host.text("/proc/device-tree/model") or "").strip("\0\n ")
+    tegra = "nvidia,tegra" in (host.text("/proc/device-tree/compatible") or "")
+    return (model or "Jetson") if tegra or host.is_file("/etc/nv_tegra_release") else None
+
+
+def _container(host: Host) -> str | None:
+    signs = {
+        "Kubernetes": "KUBERNETES_SERVICE_HOST" in host.variables,
+        "Apptainer": host.is_folder("/.singularity.d"),
+        "Podman": host.is_file("/run/.containerenv"),
+        "Docker": host.is_file("/.dockerenv"),
+    }
+    return next((name for name, seen in signs.items() if seen), None)
+
+
+def _slurm(host: Host) -> Literal["job", "login"] | None:
+    if "SLURM_JOB_ID" in host.variables:
+        return "job"
+    return "login" if host.programs("sbatch") else None
+
+
+def _cpu_flags(host: Host) -> tuple[str, ...] | None:
+    if host.windows:
+        return host.windows_cpu_flags()
+    try:
+        # The first processor's entry will do; the whole file is slow on a large machine.
+        with host.open("/proc/cpuinfo") as file:
+            text = (file.read(4096) + file.read(4096)).decode("ascii", "replace")
+    except OSError:
+        return None
+    line = re.search(r"^flags\s*:(.*)\n", text, re.MULTILINE)
+    return tuple(flag for flag in _CPU_FLAGS if flag in line[1].split()) if line else None

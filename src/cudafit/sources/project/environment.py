@@ -1,0 +1,127 @@
+"""Sets a project beside a machine: which of its packages and tools bear on the project."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from cudafit.catalog.packages import project_name
+from cudafit.host.host import Host
+from cudafit.model.environment import Environment, Python
+from cudafit.model.machine import Machine, MachineOverrides, Tool
+from cudafit.model.project import BY_TORCH, FROM_SHELL, ArchFlagGroup, Flag, NamedTool, Project
+from cudafit.sources.arch_flags import from_torch_list
+from cudafit.sources.machine.overrides import apply_overrides
+from cudafit.sources.project.artifacts import framework_libraries, read_artifacts, read_cxx11
+from cudafit.sources.project.tree import Tree
+
+
+def project_environment(
+    tree: Tree,
+    project: Project,
+    programs: list[str],
+    start: Environment,
+    overrides: MachineOverrides,
+) -> Environment:
+    """`start` is the machine as it was read, before the description is laid over it."""
+    host, env = tree.host, apply_overrides(start, overrides)
+    machine = env.machine
+    same_system = (machine.os == "windows", machine.arch) == (
+        start.machine.os == "windows",
+        start.machine.arch,
+    )
+    if not same_system:
+        machine = replace(machine, tools=None, cuda=overrides.cuda, glibc=None)
+        env = replace(env, packages=(), python=Python(overrides.python), gaps=())
+    elif overrides.python and env.to_install:
+        env = replace(env, packages=(), python=Python(overrides.python))
+    elif overrides.gpus and overrides.driver and not machine.tool("nvcc"):
+        # The machine that is described may well have what this one lacks.
+        machine = replace(machine, tools=None)
+    here = machine.tools is not None and overrides.snapshot is None
+    env = _relevant(env, project)
+    libraries = [
+        p for name in project.frameworks[:1] if here for p in framework_libraries(host, env, name)
+    ]
+    project = replace(
+        project,
+        named=tuple(_looked_for(host, named, overrides) for named in project.named) if here else (),
+        artifacts=tuple(
+            read_artifacts(tree, programs, env if overrides.snapshot is None else None)
+        ),
+        flag_groups=tuple(_in_this_shell(host, p) if here else p for p in project.flag_groups),
+        cxx11=read_cxx11(host, libraries),
+    )
+    needs_headers = any(path.endswith("setup.py") for path in project.builders)
+    return replace(
+        env,
+        machine=_with_tools(machine, project, overrides),
+        python=env.python if needs_headers else replace(env.python, has_headers=None),
+        project=project,
+        compiling=project.compiles,
+        to_install=False,
+        gaps=(*env.gaps, *dict.fromkeys(tree.gaps)),
+    )
+
+
+def _relevant(env: Environment, project: Project) -> Environment:
+    """A fault of a GPU package that the project does not use is none of its business."""
+    used = {*project.imports, *(project_name(demand.name) for demand in project.demands)}
+    used &= {project_name(p.name) for p in env.packages if not (p.build and p.build.framework)}
+    packages = tuple(
+        package
+        for package in env.packages
+        if package.build is None
+        or package.build.framework in project.frameworks
+        or (project.frameworks and project_name(package.name) in used)
+    )
+    gone = {package.name for package in env.packages} - {package.name for package in packages}
+    return replace(
+        env,
+        python=env.python if project.frameworks else replace(env.python, foreign_commands=()),
+        packages=packages if project.frameworks else (),
+        gaps=tuple(gap for gap in env.gaps if gap.subject not in gone),
+        assumed=env.assumed if project.frameworks else (),
+    )
+
+
+def _in_this_shell(host: Host, flag_group: ArchFlagGroup) -> ArchFlagGroup:
+    images = from_torch_list(host.variables.get("TORCH_CUDA_ARCH_LIST", ""))
+    if flag_group.setting != BY_TORCH or images is None:
+        return flag_group
+    flag = Flag(line=flag_group.line, start=0, end=0, images=images, form="fixed")
+    return replace(flag_group, setting=FROM_SHELL, flags=(flag,), computed=False)
+
+
+def _looked_for(host: Host, named: NamedTool, overrides: MachineOverrides) -> NamedTool:
+    text = named.location.text
+    if named.kind == "compiler":
+        return replace(
+            named, present=host.is_file(text) if "/" in text else bool(host.programs(text))
+        )
+    for_this_system = text.startswith("/") != host.windows
+    stated = overrides.cuda and named.version in (None, overrides.cuda.cut(2))
+    if stated or not for_this_system:
+        return named
+    return replace(named, present=any(host.stat(path) for path in (text, host.program_name(text))))
+
+
+def _with_tools(machine: Machine, project: Project, overrides: MachineOverrides) -> Machine:
+    """What the user states, or the build names, comes before what would be found."""
+    first: list[Tool] = []
+    if overrides.cuda:
+        first.append(Tool("nvcc", None, overrides.cuda.cut(2), "--cuda"))
+    for named in project.named:
+        via, text = str(named.location), named.location.text
+        if named.kind == "compiler" and named.present is not None:
+            first.append(Tool("clang" if "clang" in text else "gcc", text, named.version, via))
+        elif named.kind == "nvcc" and named.present:
+            own = (
+                t
+                for t in machine.tools or ()
+                if t.name == "nvcc" and (t.path or "").startswith(text)
+            )
+            first += (replace(tool, via=via) for tool in own)
+    if machine.tools is None and first:
+        # With nvcc stated, a compiler for it goes without saying.
+        first.append(Tool("gcc"))
+    return replace(machine, tools=(*first, *(machine.tools or ()))) if first else machine

@@ -1,0 +1,165 @@
+"""Follows simple variables through a build file, remembering where each character was written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cudafit.sources.project.statements import Statement
+
+_LONGEST_VALUE, _LONGEST_STATEMENT, _MOST_VALUES = 4000, 100_000, 32
+
+_ASSIGNMENTS = {
+    "shell": r"(?:(?:then|do|export|local|readonly|declare(?: -\w)?)\s+)*(?:\$env:|\$)?"
+    r"(?P<name>\w+) ?(?P<how>\+?=) ?",
+    "docker": r"(?:(?:ENV|ARG|RUN|export)\s+)+(?P<name>\w+)(?P<how>=|\s+)",
+    "make": r"(?:(?:export|override)\s+)*(?P<name>[\w.]+)\s*(?P<how>[:+?]*=)\s*",
+    "batch": r'(?i)(?:if\b.*?\s)?@?set\s+"?(?P<name>\w+)(?P<how>=)',
+    "cmake": r"(?i)(?:set\s*\(|(?:list|string)\s*\(\s*(?P<how>APPEND)\s)\s*(?P<name>\w+)\s+",
+    "python": r"(?P<name>\w+)(?:\[[^]]*\])*\s*"
+    r"(?P<how>\.append\(|\.extend\(|\+=|(?::[^=]+)?=(?!=))\s*",
+    "native": r"#\s*define\s+(?P<name>\w+)(?P<how>\s+)",
+}
+_SHELL_LOOP = r"\bfor\s+(?P<name>\w+)\s+in\s+(?P<items>[^;\n]+)"
+_LOOPS = {
+    "shell": _SHELL_LOOP,
+    "docker": _SHELL_LOOP,
+    "make": r"\$[({]foreach\s+(?P<name>\w+)\s*,(?P<items>[^,]+),",
+    "cmake": r"(?i)^foreach\s*\(\s*(?P<name>\w+)\s+(?P<items>[^)]+)",
+    "python": r"\bfor\s+(?P<name>\w+)\s+in\s+(?P<items>\[[^]]*\]|\([^)]*\)|\w+)",
+}
+_SHELL_REFERENCE = r"\$\{(\w+)(?:\[[@*]\]|:?[-=](?P<default>[^{}]*))?\}|\$(?:env:)?(\w+)"
+_FORMATTED = r"""(?=[^'"\n]{0,80}['"]\s*(?:%\s*\(?|\.format\()(\w+))"""
+_REFERENCES = {
+    "shell": _SHELL_REFERENCE,
+    "docker": _SHELL_REFERENCE,
+    "make": r"\$[({]([\w.]+)[)}]",
+    "batch": r"[%!](\w+)[%!]",
+    "cmake": r"\$\{(\w+)\}",
+    "python": rf"(?:%[sd]|\{{0?\}}){_FORMATTED}|\{{(\w+)\}}"
+    r"""|(?<=[=_])['"]\s*\+\s*(?:str\((\w+)\)|(\w+))(?:\s*\+\s*['"])?"""
+    r"""|(?<![\w.'"=-])([A-Za-z_]\w*)(?![\w=])""",
+    "native": r"(?!)()",
+}
+_ENVIRONMENT_DEFAULT = re.compile(
+    r"""(?:os\.)?(?:environ\.get|getenv)\([^,()]+,\s*(['"].*['"])\)"""
+)
+
+
+class Traced(NamedTuple):
+    text: str
+    origins: Sequence[int]
+    """For each character, its offset in the file."""
+
+    def cut(self, start: int, end: int | None = None) -> Traced:
+        return Traced(self.text[start:end], self.origins[start:end])
+
+    def is_whole(self) -> bool:
+        """Written just so, in one place."""
+        first = self.origins[0]
+        return first >= 0 and [*self.origins] == [*range(first, first + len(self.text))]
+
+
+_SPACE = Traced(" ", (-1,))
+
+
+def _joined(parts: Sequence[Traced]) -> Traced:
+    return Traced("".join(p.text for p in parts), [at for p in parts for at in p.origins])
+
+
+class Expanded(NamedTuple):
+    statement: Statement
+    readings: list[Traced]
+    """One for each value that its variables may have."""
+    assigns: str | None
+
+
+class Variables:
+    def __init__(self, language: str) -> None:
+        self._language = language
+        self._values: dict[str, list[Traced]] = {}
+        self._assignment = re.compile(_ASSIGNMENTS[language])
+        self._reference = re.compile(_REFERENCES[language])
+        self._loop = re.compile(_LOOPS.get(language, "(?!)"))
+        self.looped: set[int] = set()
+        """The offsets of the items that loops run over."""
+
+    def follow(self, statements: Sequence[Statement]) -> list[Expanded]:
+        found = list(self._walk(statements, {}))
+        if self._language == "make":
+            # make looks a variable up when it is used, so it may be set further down.
+            later, self._values = self._values, {}
+            found = list(self._walk(statements, later))
+        return found
+
+    def _walk(
+        self, statements: Sequence[Statement], later: dict[str, list[Traced]]
+    ) -> Iterator[Expanded]:
+        for statement in statements:
+            text = statement.text
+            whole = Traced(text, range(statement.start, statement.start + len(text)))
+            for loop in self._loop.finditer(text):
+                items = self._expand(whole.cut(*loop.span("items")), later)
+                words = [
+                    each.cut(*word.span())
+                    for each in items
+                    if not re.search(r"\d\(", each.text)
+                    for word in re.finditer(r"(?<![\w.])(?:sm_|compute_)?\d[\w.+]*", each.text)
+                ]
+                self.looped.update(at for word in words for at in word.origins)
+                self._values[loop["name"]] = words[:_MOST_VALUES]
+            found = self._assignment.match(text)
+            if found is None:
+                yield Expanded(statement, self._expand(whole, later), None)
+                continue
+            name, how = self._key(found["name"]), found["how"] or "="
+            values = self._expand(whole.cut(found.end()), later, name)
+            earlier = self._values.get(name, [])
+            if how.lower().startswith(("+", ".", "append")):
+                values = [
+                    _joined([old, _SPACE, new]) for old in earlier or [_SPACE] for new in values
+                ][:_MOST_VALUES]
+                earlier = []
+            elif not statement.branches and how != "?=":
+                earlier = []
+            kept = (self._bare(value) for value in values if len(value.text) <= _LONGEST_VALUE)
+            numbered = [value for value in kept if re.search(r"\d|arch|gencode", value.text)]
+            self._values[name] = [*earlier, *numbered][-_MOST_VALUES:]
+            head = whole.cut(0, found.end())
+            yield Expanded(statement, [_joined([head, value]) for value in values], name)
+
+    def _key(self, name: str) -> str:
+        return name.upper() if self._language == "batch" else name
+
+    def _bare(self, value: Traced) -> Traced:
+        """Without the quotes and brackets that only delimit it."""
+        if self._language == "cmake":
+            value = value.cut(0, len(re.split(r"\sCACHE\b|\)$", value.text)[0]))
+        elif self._language == "python" and (found := _ENVIRONMENT_DEFAULT.fullmatch(value.text)):
+            value = value.cut(*found.span(1))
+        found = re.fullmatch(r"""\s*(?:f?["'](?=[^"']*["']\s*$))?([^"']*)["']?\s*""", value.text)
+        return value.cut(*found.span(1)) if found else value
+
+    def _expand(
+        self, text: Traced, later: dict[str, list[Traced]], own: str | None = None
+    ) -> list[Traced]:
+        slots: list[list[Traced]] = []
+        at = size = 0
+        for found in self._reference.finditer(text.text):
+            name = self._key(next(filter(None, found.groups())))
+            values = self._values.get(name) or (later.get(name) if name != own else None)
+            if not values and found.groupdict().get("default"):
+                values = [self._bare(text.cut(*found.span("default")))]
+            elif not values and name == own and self._language != "python":
+                values = [_SPACE]
+            if values and (size := size + len(values[0].text)) < _LONGEST_STATEMENT:
+                slots += [[text.cut(at, found.start())], values]
+                at = found.end()
+        if not slots:
+            return [text]
+        slots.append([text.cut(at)])
+        return [
+            _joined([slot[min(index, len(slot) - 1)] for slot in slots])
+            for index in range(max(map(len, slots)))
+        ]
