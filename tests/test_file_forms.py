@@ -55,12 +55,12 @@ FORMS = {
     "crlf-twice": lambda text: text.replace("\n", "\r\r\n").encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
-    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
-    "utf-32": lambda text: text.encode("utf-32"),
     "cp1252": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "gbk": lambda text: text.replace("José", "张伟").encode("gbk"),
     "ctrl-z": lambda text: text.encode() + b"\x1a",
 }
+REFUSED_ENCODINGS = ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+"""Python writes a byte-order mark only for the third of these."""
 
 
 def saved(folder, name, data):
@@ -139,6 +139,35 @@ def test_a_listing_that_cannot_be_read_is_named_and_never_fits(tmp_path, name, d
     assert any(gap.startswith(name) and cause in gap for gap in report.gaps)
 
 
+@pytest.mark.parametrize("encoding", REFUSED_ENCODINGS)
+def test_an_encoding_that_is_not_read_is_named_and_its_file_is_not_edited(tmp_path, encoding):
+    cause = "UTF-32, or is UTF-16 without a byte-order mark"
+    makefile = BUILDS["Makefile"].encode(encoding)
+    assert fixed(tmp_path, "Makefile", makefile) == makefile
+    report = cudafit.project(tmp_path, **MACHINE)
+    assert report.verdict == "unknown"
+    assert any(gap.startswith("Makefile") and cause in gap for gap in report.gaps)
+
+    requirements, snapshot = tmp_path / "requirements.txt", tmp_path / "node.json"
+    requirements.write_bytes(LISTINGS["requirements.txt"].encode(encoding))
+    snapshot.write_bytes(encode(Environment(), True).encode(encoding))
+    with pytest.raises(cudafit.InputError, match=cause):
+        cudafit.plan(files=requirements, **MACHINE)
+    with pytest.raises(cudafit.InputError, match=cause):
+        cudafit.check(snapshot=snapshot)
+    with pytest.raises(cudafit.InputError, match=cause):
+        diff(str(snapshot), str(snapshot))
+
+
+def test_a_notebook_with_a_byte_order_mark_is_read(tmp_path):
+    text = '{"cells": [{"cell_type": "code", "source": ["import torch\\ntorch.ones(1).cuda()"]}]}'
+    reports = []
+    for encoding in ("utf-8", "utf-8-sig"):
+        (tmp_path / "train.ipynb").write_bytes(text.encode(encoding))
+        reports.append(cudafit.project(tmp_path, **MACHINE))
+    assert reports[0] == reports[1]
+
+
 def test_a_snapshot_reads_the_same_however_it_was_saved(tmp_path, env):
     env.torch()
     text = encode(snapshots.snapshot(str(env.python)), True) + "\n"
@@ -179,12 +208,15 @@ def test_the_api_refuses_a_name_that_no_file_can_have():
         cudafit.inspect("a\0")
 
 
-@given(st.lists(st.sampled_from([b"\r", b"\n", b"\0", b"a", b"\xe9", b"\xff\xfe", b"\xd8"])))
+MARKS = [b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf"]
+
+
+@given(st.lists(st.sampled_from([b"\r", b"\n", b"\0", b"a", b"\xe9", b"\xd8", b"\xdc", *MARKS])))
 def test_an_unedited_text_is_saved_byte_for_byte(parts):
     data = b"".join(parts)
     try:
         read = Saved.of(data)
-    except UnicodeDecodeError as error:
-        assert error.encoding.startswith(("utf-16", "utf-32"))
+    except UnicodeError:
+        assert data[:2] in MARKS
     else:
         assert read.alike(read.text) == data

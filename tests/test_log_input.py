@@ -45,6 +45,8 @@ FORMS = {
     "utf-16 without a mark": LOG.encode("utf-16-le"),
     "utf-16 big-endian": LOG.encode("utf-16-be"),
     "utf-16 appended to ascii": (LINES[0] + "\n" * 400).encode() + LINES[1].encode("utf-16-le"),
+    "utf-32": LOG.encode("utf-32"),
+    "two marked files joined": b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES),
     "cp1252": LOG.encode("cp1252"),
     "cp437": LOG.encode("cp437"),
     "gbk": ("错误 " + LOG).encode("gbk", "replace"),
@@ -80,6 +82,21 @@ def gist(data):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_or_pasted_form_reads_like_the_clean_log(form):
     assert gist(FORMS[form]) == gist(LOG.encode())
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32", "utf-8", "utf-16"])
+def test_characters_that_were_not_read_are_reported(encoding):
+    gaps = [gap for gap in explain(LOG.encode(encoding)).report.gaps if "not UTF-8" in gap.text]
+    assert len(gaps) == (encoding not in ("utf-8", "utf-16"))
+    assert not any(gap.decisive for gap in gaps)
+
+
+@pytest.mark.parametrize("filler_lines", [0, 50_000])
+def test_a_line_with_a_zero_byte_after_each_letter_is_found_anywhere(filler_lines):
+    """ONNX Runtime writes its own lines like this on Windows, in the middle of UTF-8."""
+    filler = b"step 17 went well\n" * filler_lines
+    wide = f"\x1b[1;31m{LINES[1]}\x1b[m\r\n".encode("utf-16-le")
+    assert gist(f"{LINES[0]}\n".encode() + filler + wide + filler) == gist(LOG.encode())
 
 
 @pytest.mark.parametrize(

@@ -38,15 +38,14 @@ def explain(
     # A misspelt GPU is refused before a pipe is read.
     apply_overrides(Environment(), overrides)
     host = host or Host.here()
-    lines, troubles = _lines(source, host, progress)
+    lines, gaps = _lines(source, host, progress)
     start = None
     if here or python or overrides.snapshot is not None:
         from cudafit.sources.target import read_start
 
         start = read_start(host, overrides, python, progress)
     path = source if isinstance(source, str) and source != "-" else None
-    gaps = tuple(Gap(text, "program") for text in troubles)
-    return explained(read_setups(lines, path, overrides), start, overrides, gaps)
+    return explained(read_setups(lines, path, overrides), start, overrides, tuple(gaps))
 
 
 def explained(
@@ -119,7 +118,7 @@ def _joined(read: Environment, told: Environment) -> Environment:
 
 def _lines(
     source: str | bytes, host: Host, progress: Progress | None
-) -> tuple[list[Line], list[str]]:
+) -> tuple[list[Line], list[Gap]]:
     if isinstance(source, bytes):
         return read_lines(io.BytesIO(source), "the text")
     if source == "-":

@@ -1,44 +1,32 @@
-"""Text as editors and shells save it."""
+"""Text as editors and shells save it: a byte-order mark names the encoding, or else it is UTF-8."""
 
 from __future__ import annotations
 
-import codecs
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-NOT_TEXT = "it is not text, or has UTF-16 added to it, as by PowerShell's >>; save it as UTF-8"
+import webencodings
 
-# UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+NOT_TEXT = (
+    "it has zero bytes, so it is not text, or is UTF-32, or is UTF-16 without a byte-order mark,"
+    " as PowerShell's >> adds; save it as UTF-8"
+)
+
 # The second is CRLF after a program on Windows has converted it once more.
 _LINE_END = re.compile(r"\r\n|\r\r\n|\r|\n")
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """The codec of UTF-16 or UTF-32, which leaves a byte-order mark in the text."""
-    if b"\0" not in start[:400] and start[:1] not in (b"\xff", b"\xfe"):
-        return None
-    for mark, name in _MARKS.items():
-        if start.startswith(mark):
-            return name
-    even, odd = start[0:400:2], start[1:400:2]
-    for name, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        # Its first letter must be wide too, or it is UTF-8 to which UTF-16 was added.
-        if high.startswith(b"\0") and high.count(0) > len(high) * 0.7 and 0 not in low:
-            return name
-    return None
+def decode_stream(blocks: Iterable[bytes], errors: str = "replace") -> tuple[Iterator[str], str]:
+    """The text without its byte-order mark, piece by piece, and the name of its encoding."""
+    pieces, encoding = webencodings.iter_decode(blocks, webencodings.UTF8, errors)
+    return pieces, encoding.name
 
 
 def decoded(data: bytes) -> str:
     """For reading only: with Unix line ends, and U+FFFD for the letters of a legacy code page."""
-    text = data.decode(wide_encoding(data) or "utf-8", "replace")
     # DOS's `copy` ends a file with Ctrl-Z.
-    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    text = "".join(decode_stream([data])[0]).removesuffix("\x1a")
     return _LINE_END.sub("\n", text) if "\r" in text else text
 
 
@@ -47,19 +35,20 @@ class Saved(NamedTuple):
 
     text: str
     codec: str
-    line_end: str = "\n"
+    mark: bytes
+    """The bytes that come before the text: a byte-order mark, or none."""
+    line_end: str
 
     @staticmethod
     def of(data: bytes) -> Saved:
-        """Raises UnicodeDecodeError for UTF-16 or UTF-32 that is damaged."""
-        codec = wide_encoding(data) or "utf-8"
-        text = data.decode(codec, "surrogateescape" if codec == "utf-8" else "strict")
+        """Raises UnicodeError for UTF-16 that is damaged."""
+        pieces, codec = decode_stream([data], "surrogateescape")
+        text = "".join(pieces)
+        mark = data.removesuffix(text.encode(codec, "surrogateescape"))
         ends = set(_LINE_END.findall(text)) if "\r" in text else set()
-        if ends in ({"\r"}, {"\r\r\n"}):
-            end = ends.pop()
-            return Saved(text.replace(end, "\n"), codec, end)
-        return Saved(text, codec)
+        end = ends.pop() if ends in ({"\r"}, {"\r\r\n"}) else "\n"
+        return Saved(text.replace(end, "\n"), codec, mark, end)
 
     def alike(self, text: str) -> bytes:
         """Another text, saved as this one was."""
-        return text.replace("\n", self.line_end).encode(self.codec, "surrogateescape")
+        return self.mark + text.replace("\n", self.line_end).encode(self.codec, "surrogateescape")

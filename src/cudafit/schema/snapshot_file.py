@@ -18,7 +18,7 @@ from cudafit.binary.source import FormatError
 from cudafit.model.code import Code
 from cudafit.model.environment import Environment
 from cudafit.model.package import Package
-from cudafit.model.text import decoded, wide_encoding
+from cudafit.model.text import NOT_TEXT, decoded
 from cudafit.model.version import Version, decode_hook, encode_hook
 from cudafit.schema import snapshot as stored
 
@@ -72,8 +72,8 @@ def encode(env: Environment, redacted: bool) -> str:
 
 
 def is_snapshot(data: bytes) -> bool:
-    """Whether it is meant as one, even if it is damaged."""
-    return _KIND in _utf8(data)
+    """Whether it is meant as one, even if it is damaged or in an encoding that is refused."""
+    return _KIND in data.replace(b"\0", b"")
 
 
 def decode(data: bytes) -> Environment:
@@ -84,7 +84,7 @@ def decode(data: bytes) -> Environment:
 def decode_apart(data: bytes) -> tuple[Environment, Raw]:
     """The snapshot without its packages, and their text. A FormatError follows the file's name."""
     try:
-        parts = _parts(_utf8(data))
+        parts = _parts(decoded(data).encode())
         if parts.kind != "cudafit-snapshot":
             raise FormatError("is not a snapshot; `cudafit snapshot` writes one")
         if parts.schema > 1:
@@ -136,11 +136,6 @@ def json_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
-def _utf8(data: bytes) -> bytes:
-    """Windows PowerShell redirects into UTF-16."""
-    return decoded(data).encode() if wide_encoding(data) else data
-
-
 def _parts(data: bytes) -> _Parts:
     try:
         return _PARTS.decode(data)
@@ -148,6 +143,8 @@ def _parts(data: bytes) -> _Parts:
         if not data.strip():
             raise FormatError("is empty") from None
         if _KIND not in data:
+            if is_snapshot(data):
+                raise FormatError(f"cannot be read: {NOT_TEXT}") from None
             return _Parts()
         start = _START.search(data)
         if start is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from cudafit.model.text import wide_encoding
 from cudafit.sources.log.matching import candidates, sieve_patterns
 from cudafit.sources.log.text import Line, cleaned, compiled, unwrapped
 
@@ -21,12 +20,11 @@ _NOT_TEXT = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 def is_binary(start: bytes) -> bool:
     # Zeros prove nothing: a log truncated while in use has them, and one that UTF-16 was added to.
     sample = start.replace(b"\0", b"")[:4096]
-    strange = len(sample) - len(sample.translate(None, _NOT_TEXT))
-    return not wide_encoding(start) and strange > 2 + len(sample) * 0.03
+    return len(sample) - len(sample.translate(None, _NOT_TEXT)) > 2 + len(sample) * 0.03
 
 
 class Sieve:
-    """Takes UTF-8 or a legacy code page."""
+    """Takes UTF-8."""
 
     def __init__(self) -> None:
         self._waiting = bytearray()
@@ -37,7 +35,8 @@ class Sieve:
         self._counts: Counter[int] = Counter()
 
     def feed(self, data: bytes) -> None:
-        self._waiting += data
+        # On Windows, ONNX Runtime writes a zero byte after each letter of its own lines.
+        self._waiting += data.replace(b"\0", b"")
         while len(self._waiting) > _BLOCK + _ENDS:
             self._pass(_BLOCK)
 
@@ -80,11 +79,7 @@ class Sieve:
 
 def _split(data: bytes, first: int) -> Iterator[Line]:
     """The states of a progress bar share their line's number."""
-    for number, line in enumerate(data.removesuffix(b"\n").split(b"\n"), first):
-        try:
-            text = line.decode()
-        except UnicodeDecodeError:
-            # Messages are known by their ASCII, which every code page has in common.
-            text = line.decode("cp1252", "replace")
-        for part in text.strip("\r").split("\r"):
+    lines = data.decode(errors="replace").removesuffix("\n").split("\n")
+    for number, line in enumerate(lines, first):
+        for part in line.strip("\r").split("\r"):
             yield Line(number, cleaned(part))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +11,9 @@ from typing import IO
 import msgspec
 
 from cudafit.model.errors import InputError
+from cudafit.model.evidence import Gap
 from cudafit.model.progress import Progress
-from cudafit.model.text import wide_encoding
+from cudafit.model.text import decode_stream
 from cudafit.sources.log.sieve import Sieve, is_binary
 from cudafit.sources.log.text import Line
 
@@ -58,24 +58,20 @@ class _Notebook(msgspec.Struct):
 
 def read_lines(
     stream: IO[bytes], name: str, size: int = 0, progress: Progress | None = None
-) -> tuple[list[Line], list[str]]:
+) -> tuple[list[Line], list[Gap]]:
     """Also gives what went wrong after some of it had been read."""
-    troubles: list[str] = []
+    gaps: list[Gap] = []
     blocks = _blocks(stream, name, size, progress)
     start = next(blocks, b"")
     if start.startswith(b"\x1f\x8b"):
-        blocks = _inflated(chain([start], blocks), name, troubles)
+        blocks = _inflated(chain([start], blocks), name, gaps)
         start = next(blocks, b"")
     for magic, what in _OTHER_FORMS.items():
         if start.startswith(magic):
             raise InputError(f"{name} is {what}")
-    if is_binary(start):
-        raise InputError(f"{name} is binary data, not a log")
-    if encoding := wide_encoding(start):
-        decoded = codecs.iterdecode(chain([start], blocks), encoding, "replace")
-        blocks = (text.encode() for text in decoded)
-        start = next(blocks, b"")
-    start = start.removeprefix(codecs.BOM_UTF8)
+    blocks = _as_utf8(chain([start], blocks), name, gaps)
+    if is_binary(start := next(blocks, b"")):
+        raise InputError(f"{name} is binary data, not a log; if it is text, save it as UTF-8")
     is_notebook = start.lstrip().startswith(b"{") and (
         name.lower().endswith(".ipynb") or b'"cell_type"' in start[:65536]
     )
@@ -85,8 +81,8 @@ def read_lines(
         sieve.feed(block)
     lines = sieve.lines()
     if not any(line.text.strip() for line in lines):
-        raise InputError(troubles[0].rstrip(".") if troubles else f"{name} is empty")
-    return lines, troubles
+        raise InputError(gaps[0].text.rstrip(".") if gaps else f"{name} is empty")
+    return lines, gaps
 
 
 def _blocks(stream: IO[bytes], name: str, size: int, progress: Progress | None) -> Iterator[bytes]:
@@ -101,7 +97,18 @@ def _blocks(stream: IO[bytes], name: str, size: int, progress: Progress | None) 
         raise InputError(f"cannot read {name}: {error.strerror}") from error
 
 
-def _inflated(blocks: Iterator[bytes], name: str, troubles: list[str]) -> Iterator[bytes]:
+def _as_utf8(blocks: Iterator[bytes], name: str, gaps: list[Gap]) -> Iterator[bytes]:
+    """The patterns search UTF-8, whatever the file's own encoding is."""
+    text = f"Parts of {name} are not UTF-8, so characters beyond ASCII may have been misread."
+    # Nearly all messages are known by their ASCII, which every code page has in common.
+    unread = Gap(text, "program", decisive=False)
+    for piece in decode_stream(blocks)[0]:
+        if ("\N{REPLACEMENT CHARACTER}" in piece or "\0" in piece) and unread not in gaps:
+            gaps.append(unread)
+        yield piece.encode()
+
+
+def _inflated(blocks: Iterator[bytes], name: str, gaps: list[Gap]) -> Iterator[bytes]:
     """Unlike the gzip module, this gives all that precedes the damage."""
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
     with suppress(zlib.error):
@@ -114,7 +121,7 @@ def _inflated(blocks: Iterator[bytes], name: str, troubles: list[str]) -> Iterat
                 rest = inflater.unused_data.lstrip(b"\0") or inflater.unconsumed_tail
         yield inflater.flush()
     if not inflater.eof:
-        troubles.append(f"{name} is a gzip file that is damaged or cut short.")
+        gaps.append(Gap(f"{name} is a gzip file that is damaged or cut short.", "program"))
 
 
 def _notebook(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:

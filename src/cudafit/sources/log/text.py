@@ -19,7 +19,6 @@ _ESCAPES = re.compile(
     r"\x1b\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|(?:\x1b|\\x1b|\\u001b|\\033|\^\[|[\u241b\ufffd])"
     r"\[[0-9;?]{0,30}[A-Za-z]|\[(?:\d\d?;){0,4}\d\d?m(?![\w\]])"
 )
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\ufeff]")
 _PREFIXES = re.compile(
     r"(?: {0,3}> ?|\[(?:rank|default) ?\d+\]: ?|\[\d+,\d+\]<std(?:out|err)>:|\(\w+ pid=\d+\) "
     r"|#\d+ \d+\.\d+ |\d{4}-\d\d-\d\dT[\d:.]+Z |[\w.-]{1,40}[-_]\d +\| |[\w-]{0,30}\d: (?=\S))+"
@@ -49,7 +48,7 @@ def cleaned(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     if not (text.isascii() and text.isprintable()):
-        text = _CONTROLS.sub("", text.translate(_PLAIN))
+        text = "".join(filter(str.isprintable, text.translate(_PLAIN)))
     if "&" in text:
         for entity, character in _ENTITIES.items():
             text = text.replace(entity, character)

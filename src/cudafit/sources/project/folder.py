@@ -14,6 +14,7 @@ from cudafit.binary import elf
 from cudafit.model.evidence import Gap
 from cudafit.model.progress import Progress, counted
 from cudafit.model.project import BY_TORCH, ApiUse, ArchFlagGroup, Location, Manifest, Project
+from cudafit.model.text import decoded
 from cudafit.sources.project.builds import Settings, read_settings
 from cudafit.sources.project.containers import gpuless_services, read_stages
 from cudafit.sources.project.dependencies import bears, frameworks_of, is_leftover, usual_demands
@@ -106,13 +107,12 @@ class ProjectReader:
 
     def _notebook(self, path: str) -> str:
         """Its code, with each line where the file has it, as far as that can be told."""
-        data = self._tree.data(path, decisive=False)
+        raw, at = decoded(self._tree.data(path, decisive=False)), 0
         try:
-            cells = msgspec.json.decode(data, type=_Notebook).cells if data else []
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            cells = msgspec.json.decode(raw, type=_Notebook).cells if raw else []
+        except (msgspec.DecodeError, RecursionError):
             self._tree.skip(path, "it is not a valid notebook", decisive=False)
             return ""
-        raw, at = data.decode("utf-8", "replace"), 0
         parts: list[str] = []
         for cell in (cell for cell in cells if cell.cell_type == "code"):
             code = "".join(cell.source)

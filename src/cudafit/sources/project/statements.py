@@ -14,12 +14,12 @@ _SINGLE = r"'[^'\n]*'"
 _TRIPLE = r'''"""[\s\S]*?(?:"""|\Z)|\'\'\'[\s\S]*?(?:\'\'\'|\Z)'''
 # `re` keeps some 100 bytes for each turn of a group, so plain characters are taken in runs.
 _ONE_LINE = r""""(?:\\[\s\S]|[^"\\\n]+)*"?|'(?:\\[\s\S]|[^'\\\n]+)*'?"""
-_SHELL_COMMENTS = rf"{_DOUBLE}|{_SINGLE}|\\.|(?P<gone>(?<![^\s;\ufeff])#.*)"
+_SHELL_COMMENTS = rf"{_DOUBLE}|{_SINGLE}|\\.|(?P<gone>(?<![^\s;])#.*)"
 _COMMENTS = {
     "shell": _SHELL_COMMENTS,
     "docker": _SHELL_COMMENTS,
     "make": r"(?P<gone>(?<!\\)#(?:[^\\\n]+|\\\r?\n|.)*)",
-    "batch": r"(?im)(?P<gone>^\ufeff?[ \t@]*(?:rem\b|::).*)",
+    "batch": r"(?im)(?P<gone>^[ \t@]*(?:rem\b|::).*)",
     "cmake": rf"{_DOUBLE}|(?P<gone>#\[=*\[[\s\S]*?(?:\]=*\]|\Z)|#.*)",
     # A string that opens a line at the top of a block documents it.
     "python": rf"(?m)(?P<gone>#.*|^[ \t]*[ru]?(?:{_TRIPLE}))|{_TRIPLE}|{_ONE_LINE}",
@@ -78,7 +78,7 @@ def blanked(text: str, language: str) -> str:
             return found[0]
         return "\n".join(" " * len(line) for line in found[0].split("\n"))
 
-    return re.sub(_COMMENTS[language], blank, text.replace("\ufeff", " "))
+    return re.sub(_COMMENTS[language], blank, text)
 
 
 def statements(plain: str, language: str, *, printing: bool = False) -> Iterator[Statement]:

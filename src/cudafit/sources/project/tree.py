@@ -144,8 +144,8 @@ class Tree:
             if "\0" not in (text := Saved.of(data).text):
                 return text
             self.skip(path, NOT_TEXT)
-        except UnicodeDecodeError as error:
-            self.skip(path, f"it is {error.encoding[:6].upper()} that is damaged or cut short")
+        except UnicodeError:
+            self.skip(path, "it is UTF-16 that is damaged or cut short")
         return ""
 
     def _enter(self, folder: str, generated: bool) -> Iterator[tuple[str, bool]]:
