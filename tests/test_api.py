@@ -17,6 +17,7 @@ from makers.pe import write_dll
 from test_cli import cudafit as command
 
 import cudafit
+from cudafit.schema.results import Action
 
 MACHINE = {"gpu": "RTX 5090", "driver": "580.65.06"}
 OPTIONS = ["--gpu", "RTX 5090", "--driver", "580.65.06"]
@@ -30,10 +31,18 @@ def plain(value):
     return [plain(each) for each in value] if isinstance(value, tuple) else value
 
 
+def with_defaults(fields):
+    """The JSON leaves out the fields of an action that do not apply; a result has them all."""
+    if "actions" in fields:
+        fields["actions"] = [plain(Action(**action)) for action in fields["actions"]]
+    return fields
+
+
 def assert_same(result, *words):
     """The fields, to_dict() and str() are what the command prints."""
-    document = json.loads(command(*words, "--json").stdout)
-    assert result.to_dict() == document
+    printed = command(*words, "--json").stdout
+    assert result.to_dict() == json.loads(printed)
+    document = json.loads(printed, object_hook=with_defaults)
     # No function makes a change, so no result has that field.
     assert document.pop("fix", None) is None
     fields = plain(result)

@@ -66,7 +66,7 @@ def test_the_example_is_judged_by_the_ordinary_rules():
         "certain",
     )
     assert {"text", "path", "line"} <= set(finding["evidence"][0])
-    assert set(finding["fixes"][0]) == {"summary", "commands", "predicted"}
+    assert set(finding["fixes"][0]) == {"summary", "commands", "predicted", "actions"}
     assert cudafit("--example", "--gpu", "rtx2060").returncode == 0
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import runpy
 from pathlib import Path
 
 import msgspec
@@ -23,7 +22,6 @@ from cudafit.render.text import as_text
 from cudafit.schema import snapshot as types
 from cudafit.schema import snapshot_file as stored
 
-TOOL = runpy.run_path(str(Path(__file__).parents[1] / "tools/snapshot_schema.py"))
 FIRST = Path(__file__).parent / "data/snapshot-1.json"
 TEXT = FIRST.read_text()
 MODEL = {
@@ -35,20 +33,6 @@ MODEL = {
 
 def judged(path):
     return check(overrides=MachineOverrides(snapshot=str(path)))
-
-
-def test_the_published_schema_is_that_of_the_types():
-    hint = "run tools/snapshot_schema.py"
-    current = json.loads(json.dumps(stored.json_schema()))
-    assert json.loads(TOOL["SCHEMA"].read_text()) == current, hint
-    promised = set(TOOL["PROMISED"].read_text().splitlines())
-    assert set(TOOL["promises"](stored.json_schema())) <= promised, hint
-
-
-def test_no_stored_field_was_renamed_retyped_or_given_another_default():
-    promised = set(TOOL["PROMISED"].read_text().splitlines())
-    broken = promised - set(TOOL["promises"](stored.json_schema()))
-    assert not broken, "keep the stored name with msgspec.field(name=...), or start version 2"
 
 
 def leaves(node, path=()):

@@ -12,6 +12,7 @@ import pytest
 
 from cudafit.apply import journal
 from cudafit.apply.inventory import conda_packages
+from cudafit.schema.undo import EnvironmentRecord
 
 
 def make_package(channel, name, version, *depends):
@@ -57,7 +58,7 @@ def test_a_replaced_an_added_and_a_damaged_package_are_taken_back(conda, tmp_pat
     user, other = make_package(channel, "user", "1", "lib"), make_package(channel, "other", "1")
     create(make_package(channel, "lib", "1"), user, other)
     before = state()
-    record = journal.EnvironmentRecord(
+    record = EnvironmentRecord(
         target=str(prefix),
         summary="install lib 2",
         python="python",

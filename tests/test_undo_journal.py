@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from cudafit.apply import journal
-from cudafit.apply.journal import CondaPackage, EditedFile, FolderRecord, MovedFile, PipPackage
 from cudafit.model.errors import InputError
+from cudafit.schema.undo import CondaPackage, EditedFile, FolderRecord, MovedFile, PipPackage
 
 FOLDER_1 = """{"kind": "folder", "format": 1, "id": "a", "time": "2026-12-01T10:00:00Z",
  "target": "/home/me/net", "summary": "compile for 8.6", "finished": true,

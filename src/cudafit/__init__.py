@@ -29,7 +29,8 @@ TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from cudafit._public.functions import check, explain, inspect, plan, project
-    from cudafit._public.results import (
+    from cudafit.model.errors import InputError
+    from cudafit.schema.results import (
         BrokenError,
         Explanation,
         Finding,
@@ -39,14 +40,14 @@ if TYPE_CHECKING:
         ProjectReport,
         Report,
     )
-    from cudafit.model.errors import InputError
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'cudafit' has no attribute {name!r}")
-        from cudafit._public import functions, results
+        from cudafit._public import functions
         from cudafit.model import errors
+        from cudafit.schema import results
 
         return next(vars(home)[name] for home in (errors, results, functions) if name in vars(home))
 

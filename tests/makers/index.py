@@ -52,8 +52,8 @@ def wait_for(condition):
 class Site:
     """`uv` on PATH is the real one. It leaves its process id, and waits while `gate` exists."""
 
-    def __init__(self, folder, env):
-        self.env, self.folder = env, folder
+    def __init__(self, folder, env, python=sys.executable):
+        self.env, self.folder, self.python = env, folder, python
         self.index, self.state = folder / "index", folder / "state"
         self.gate, self.pid = folder / "gate", folder / "pid"
         self.index.mkdir()
@@ -90,7 +90,7 @@ class Site:
 
     def start(self, *words, stdin=subprocess.DEVNULL, **changes):
         return subprocess.Popen(
-            [sys.executable, "-m", "cudafit", *map(str, words)],
+            [self.python, "-m", "cudafit", *map(str, words)],
             env=self.variables(**changes),
             cwd=self.folder,
             stdin=stdin,

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, get_args
 
-from cudafit._public.results import Explanation, Inspection, Plan, ProjectReport, Report
 from cudafit._public.shown import result
 from cudafit.api.options import AnyPath, Machine, choice, parse_overrides, path, string
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.plan import Shell, Via
+from cudafit.schema.results import Explanation, Inspection, Plan, ProjectReport, Report
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -1,15 +1,17 @@
-"""What every public result can do: be printed, be shown in a notebook, and be JSON."""
+"""Makes a public result from a view, with the forms in which it can be shown."""
 
 from __future__ import annotations
 
 import json
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+from cudafit.schema.results import Result
 
 if TYPE_CHECKING:
     from cudafit.render.view import View
 
-R = TypeVar("R", bound="Result")
+R = TypeVar("R", bound=Result)
 
 
 class _Forms:
@@ -43,21 +45,6 @@ class _Forms:
     def __getstate__(self) -> dict[str, str]:
         """A view cannot be pickled, and a worker process must be able to send its result home."""
         return {"json": self.json, "text": self.text, "html": self.html}
-
-
-class Result:
-    _forms: _Forms
-
-    def to_dict(self) -> dict[str, Any]:
-        """What the command prints with --json."""
-        document: dict[str, Any] = json.loads(self._forms.json)
-        return document
-
-    def __str__(self) -> str:
-        return self._forms.text
-
-    def _repr_html_(self) -> str:
-        return self._forms.html
 
 
 def result(kind: type[R], view: View, **fields: object) -> R:

@@ -11,17 +11,11 @@ from msgspec.structs import replace
 from cudafit.apply import journal
 from cudafit.apply.copies import copy_of
 from cudafit.apply.installer import Console, Installer, InstallError
-from cudafit.apply.journal import (
-    CondaPackage,
-    EnvironmentRecord,
-    FolderRecord,
-    PipPackage,
-    Record,
-)
 from cudafit.apply.revert import Difference, Reversal, plan_reversal, reverse
 from cudafit.host.host import Host
 from cudafit.model.applied import Step, Undoing
 from cudafit.model.errors import InputError
+from cudafit.schema.undo import CondaPackage, EnvironmentRecord, FolderRecord, PipPackage, Record
 
 _SILENT = Console()
 

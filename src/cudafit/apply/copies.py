@@ -12,11 +12,11 @@ import zipfile
 from pathlib import Path
 
 from cudafit.apply.inventory import listed_files
-from cudafit.apply.journal import PipPackage
 from cudafit.apply.write import write_bytes
 from cudafit.catalog.packages import project_of
 from cudafit.catalog.releases import releases
 from cudafit.model.errors import InputError
+from cudafit.schema.undo import PipPackage
 
 _ORIGIN = "direct_url.json"
 # The installer writes these itself.

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cudafit.apply import journal
-from cudafit.apply.journal import EditedFile, FolderRecord, MovedFile
 from cudafit.apply.write import write_bytes
 from cudafit.model.errors import InputError
 from cudafit.model.project_result import ASIDE, Edit
+from cudafit.schema.undo import EditedFile, FolderRecord, MovedFile
 
 
 def inside(root: str, path: str) -> str:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cudafit.apply.journal import EditedFile, digest
+from cudafit.apply.journal import digest
 from cudafit.apply.write import write_bytes
 from cudafit.export.activation import on_activation, on_deactivation, venv_script
 from cudafit.model.action import SetVariable
 from cudafit.model.errors import InputError
+from cudafit.schema.undo import EditedFile
 
 _USUAL_MODE = 0o644
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from cudafit.apply.journal import CondaPackage, PipPackage
 from cudafit.host.cache import Cache
 from cudafit.host.host import Host
 from cudafit.loader.files import Files
 from cudafit.model.environment import Python
+from cudafit.schema.undo import CondaPackage, PipPackage
 from cudafit.sources.installed.distributions import Distribution, distributions
 from cudafit.sources.installed.interpreter import Interpreter
 

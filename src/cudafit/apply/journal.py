@@ -7,108 +7,29 @@ A record is saved before the first change is made, so it describes what may have
         save(record)
         ...
         finish(record)
-
-Format 1 is a promise: every later cudafit reads it. Fields may be added, each with a default.
 """
 
 from __future__ import annotations
 
 import contextlib
-import datetime
 import errno
 import hashlib
 import json
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudafit.apply.write import write_bytes
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
-
-FORMAT = 1
+from cudafit.schema.undo import FORMAT, EnvironmentRecord, FolderRecord, Record
 
 _RECORD = "record.json"
-
-
-class EditedFile(Struct, frozen=True, kw_only=True):
-    path: str
-    """Relative to the record's target, with forward slashes."""
-    original: bytes | None
-    """None if the change made the file."""
-    mode: int
-    after: str
-    """The `digest` of what the change writes."""
-
-
-class MovedFile(Struct, frozen=True, kw_only=True):
-    path: str
-    """Relative to the record's target, with forward slashes."""
-    moved_to: str
-    """Relative to the record's target, or absolute."""
-
-
-class PipPackage(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str
-    version: str
-    source: str | None = None
-    """The file, folder or repository from which it was installed, as pip takes it."""
-    editable: bool = False
-    built_here: bool = False
-    """The usual index does not have this very build."""
-    whole: bool = True
-    """Every file that it lists was there, at its listed size."""
-
-
-class CondaPackage(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str
-    version: str
-    build: str
-    url: str | None
-    whole: bool = True
-
-
-def _now() -> datetime.datetime:
-    return datetime.datetime.now(datetime.timezone.utc)
-
-
-class _Record(Struct, frozen=True, kw_only=True, tag_field="kind"):
-    format: int = FORMAT
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
-    time: datetime.datetime = field(default_factory=_now)
-    target: str
-    """The real path of the folder or environment."""
-    summary: str
-    finished: bool = False
-    edited: tuple[EditedFile, ...] = ()
-
-
-class FolderRecord(_Record, frozen=True, kw_only=True, tag="folder"):
-    moved: tuple[MovedFile, ...] = ()
-
-
-class EnvironmentRecord(_Record, frozen=True, kw_only=True, tag="environment"):
-    python: str
-    sites: tuple[str, ...]
-    """The folders into which its installer puts packages."""
-    uv: bool
-    """Its installer is uv, not pip."""
-    packages: tuple[PipPackage, ...]
-    conda: tuple[CondaPackage, ...] = ()
-    unlisted: tuple[str, ...] = ()
-    """The files in `sites` that no package listed."""
-    changed: tuple[str, ...] | None = None
-    """The names of the packages that the change touched, once it has finished."""
-
-
-Record = FolderRecord | EnvironmentRecord
 R = TypeVar("R", FolderRecord, EnvironmentRecord)
 
 

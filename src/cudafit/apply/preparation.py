@@ -12,7 +12,6 @@ from cudafit.apply.copies import can_copy, save_copy, seems_compiled, size_of
 from cudafit.apply.hooks import Hook, hooks_for
 from cudafit.apply.installer import program, refuse_odd_setup
 from cudafit.apply.inventory import Inventory, take_inventory
-from cudafit.apply.journal import EnvironmentRecord
 from cudafit.export.activation import can_be_kept
 from cudafit.export.steps import Words, in_place, pip_of
 from cudafit.host.host import Host
@@ -20,6 +19,7 @@ from cudafit.model.action import Install, Setup, SetVariable
 from cudafit.model.environment import Environment
 from cudafit.model.package import normalised
 from cudafit.model.report import Fix
+from cudafit.schema.undo import EnvironmentRecord
 from cudafit.sources.installed.interpreter import Interpreter
 
 

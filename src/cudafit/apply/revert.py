@@ -13,11 +13,12 @@ from typing import NamedTuple, TypeVar
 from cudafit.apply.copies import copy_of, restore_origin
 from cudafit.apply.installer import Installer, InstallError, refuse_odd
 from cudafit.apply.inventory import Inventory, conda_packages, take_inventory
-from cudafit.apply.journal import CondaPackage, EnvironmentRecord, PipPackage, folder_of
+from cudafit.apply.journal import folder_of
 from cudafit.apply.write import write_bytes
 from cudafit.export.steps import Pip, conda_install
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
+from cudafit.schema.undo import CondaPackage, EnvironmentRecord, PipPackage
 from cudafit.sources.installed.interpreter import find_conda
 
 P = TypeVar("P", PipPackage, CondaPackage)

@@ -107,7 +107,12 @@ def _finding(finding: Finding) -> Document:
 
 def _fixes(finding: Finding) -> list[Document]:
     return [
-        {"summary": fix.summary, "commands": fix.commands, "predicted": fix.predicted}
+        {
+            "summary": fix.summary,
+            "commands": fix.commands,
+            "predicted": fix.predicted,
+            "actions": [],
+        }
         for fix in finding.fixes
     ]
 

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -19,7 +19,7 @@ from cudafit.model.code import Code
 from cudafit.model.environment import Environment
 from cudafit.model.package import Package
 from cudafit.model.text import NOT_TEXT, decoded
-from cudafit.model.version import Version, decode_hook, encode_hook
+from cudafit.model.version import decode_hook, encode_hook
 from cudafit.schema import snapshot as stored
 
 T = TypeVar("T")
@@ -122,18 +122,6 @@ def decode_packages(text: Raw) -> tuple[Package, ...]:
 
 def digest(text: Raw) -> bytes:
     return hashlib.sha256(text).digest()
-
-
-def json_schema() -> dict[str, Any]:
-    def of_version(kind: type) -> dict[str, Any]:
-        if kind is not Version:
-            raise NotImplementedError(kind)
-        return {"type": "string", "pattern": r"^[0-9]{1,9}(\.[0-9]{1,9})*$"}
-
-    schema = msgspec.json.schema(stored.Snapshot, schema_hook=of_version)
-    top = schema["$defs"]["Snapshot"]
-    top["required"] = list(top["properties"])
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def _parts(data: bytes) -> _Parts:

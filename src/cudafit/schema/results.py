@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from cudafit._public.shown import Result
+
+class Result:
+    """What every public result can do: be printed, be shown in a notebook, and be JSON."""
+
+    _forms: Any
+    """Set by whoever makes the result. Its `json`, `text` and `html` are strings."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        document: dict[str, Any] = json.loads(self._forms.json)
+        return document
+
+    def __str__(self) -> str:
+        return str(self._forms.text)
+
+    def _repr_html_(self) -> str:
+        return str(self._forms.html)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +56,46 @@ class Evidence:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Action:
+    """One step of a fix. In the JSON, a field is present only where it applies to the `type`."""
+
+    type: Literal[
+        "install",
+        "remove",
+        "set-variable",
+        "edit-file",
+        "rebuild",
+        "use-driver",
+        "use-python",
+        "manual",
+    ]
+    installer: Literal["pip", "conda"] | None = None
+    packages: tuple[str, ...] = ()
+    """Requirements to install, or the names of what to remove or rebuild."""
+    indexes: tuple[str, ...] = ()
+    reinstall: bool = False
+    name: str | None = None
+    """The variable, which is set to `value`, or gains `prepend` and loses `remove` as entries."""
+    value: str | None = None
+    prepend: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+    path: str | None = None
+    line: int | None = None
+    compute_capabilities: tuple[str, ...] = ()
+    cuda: str | None = None
+    version: str | None = None
+    """Of the driver or of Python."""
+    text: str | None = None
+    """A step that a person must take."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fix:
     summary: str
     commands: tuple[str, ...]
     predicted: bool
     """The rules pass the changed set-up."""
+    actions: tuple[Action, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
