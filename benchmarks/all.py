@@ -15,10 +15,9 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-EXACT = "lab binaries plans stacks more-stacks founding founding-facts reports facts".split()
+SETS = "lab binaries plans stacks reports facts".split()
 STEPS = {
-    **{name: f"score.py {name}" for name in EXACT},
-    "more-reports": "score.py more-reports --at-least 0.9",
+    **{name: f"score.py {name}" for name in SETS},
     "windows": "windows.py",
     "lab-logs": "lab_logs.py",
     "snapshots": "snapshots.py",

@@ -17,11 +17,10 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-import tomllib
 from lab import lab
 
 CUDAFIT = str(Path(sysconfig.get_path("scripts"), "cudafit"))
-CONFIG = tomllib.loads((lab.HERE / "scenarios.toml").read_text())
+CONFIG = lab.load()
 LISTS_GPU = "import tensorflow as tf; assert tf.config.experimental.list_physical_devices('GPU')"
 COUNTS_GPU = "import torch; assert torch.cuda.device_count()"
 # For each: the scenario whose machine it is for, the request, and what must then run.
@@ -152,7 +151,7 @@ def rebuild(recipe, copy):
 
 
 def main(kind, *names):
-    broken = [name for name, scenario in CONFIG["scenarios"].items() if scenario["causes"]]
+    broken = [name for name, scenario in lab.scenarios().items() if scenario["causes"]]
     step, every = {"plans": (plan, PLANS), "fixes": (fix, broken)}[kind]
     failed = False
     for name in names or every:

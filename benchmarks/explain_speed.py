@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+REPORTS = Path(__file__).resolve().parents[1] / "tests/corpus/reports"
 CUDAFIT = os.getenv("CUDAFIT") or "cudafit"
 MOST_SECONDS, MOST_LONG_SECONDS, MOST_MB = 0.4, 10, 150
 ERROR = b"RuntimeError: CUDA out of memory. Tried to allocate 96.00 MiB\n"
@@ -50,12 +50,13 @@ def training(size):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         ordinary = Path(folder, "ordinary.log")
-        ordinary.write_bytes((HERE / "founding/f03.txt").read_bytes() + training(50_000))
-        files = [ordinary, *sorted((HERE / "founding").glob("*.txt"))]
+        report = REPORTS / "cuda-library-missing/tensorflow-2.4-cuda-11.1.txt"
+        ordinary.write_bytes(report.read_bytes() + training(50_000))
+        files = [ordinary, *(min(cause.iterdir()) for cause in sorted(REPORTS.iterdir()))]
         times = {f.name: statistics.median(measure(f)[0] for _ in range(5)) for f in files}
         slowest = max(times, key=times.get)
         print(f"a log of 50 kB: {times[ordinary.name]:.2f} s")
-        print(f"the 16 founding reports: median {statistics.median(times.values()):.2f} s")
+        print(f"one report of each cause: median {statistics.median(times.values()):.2f} s")
         print(f"the slowest of these, {slowest}: {times[slowest]:.2f} s")
         missed = times[slowest] > MOST_SECONDS
 

@@ -18,7 +18,6 @@ import tempfile
 import uuid
 from pathlib import Path
 
-import tomllib
 from lab import lab
 from speed import measure
 
@@ -38,7 +37,7 @@ CUDAFIT = Path(sysconfig.get_path("scripts"), "cudafit")
 
 
 def real_snapshot(name):
-    scenario = tomllib.loads((lab.HERE / "scenarios.toml").read_text())["scenarios"][name]
+    scenario = lab.scenarios()[name]
     taken = subprocess.check_output([CUDAFIT, "snapshot"], env=lab.environment(scenario))
     snapshot = json.loads(taken)
     packages = snapshot["packages"]

@@ -14,7 +14,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import tomllib
 from lab import lab
 
 TENSORFLOW = """
@@ -58,7 +57,7 @@ def first_error(document):
 
 
 def main(folder=None):
-    scenarios = tomllib.loads((lab.HERE / "scenarios.toml").read_text())["scenarios"]
+    scenarios = lab.scenarios()
     cudafit, wrong = os.getenv("CUDAFIT") or "cudafit", 0
     for name, scenario in scenarios.items():
         if not scenario["causes"]:

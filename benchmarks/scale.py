@@ -17,13 +17,12 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-import tomllib
 from explain_speed import training
 from lab import lab
 from speed import measure
 
 CUDAFIT = Path(sysconfig.get_path("scripts"), "cudafit")
-SCENARIO = tomllib.loads((lab.HERE / "scenarios.toml").read_text())["scenarios"]["fastop-h100"]
+SCENARIO = lab.scenarios()["fastop-h100"]
 PACKAGES, BINARIES, REQUIREMENTS, LOG_BYTES = 150, 500, 50, 100_000
 
 

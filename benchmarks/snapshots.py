@@ -18,7 +18,6 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-import tomllib
 from lab import lab
 
 CUDAFIT = Path(sysconfig.get_path("scripts"), "cudafit")
@@ -48,8 +47,8 @@ def misses(variables, path):
             yield f"the snapshot holds {name}"
 
 
-def main(file=lab.HERE / "scenarios.toml"):
-    scenarios = tomllib.loads(Path(file).read_text())["scenarios"]
+def main(file=None):
+    scenarios = lab.scenarios(file)
     passed = 0
     with tempfile.TemporaryDirectory() as folder:
         for name, scenario in scenarios.items():

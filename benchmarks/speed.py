@@ -18,7 +18,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import tomllib
 from lab import lab
 
 ROUNDS = 7
@@ -54,7 +53,7 @@ def doctor():
 
 
 def plan_times(cudafit):
-    for name, case in json.loads((lab.HERE.parent / "plans.json").read_text()).items():
+    for name, case in json.loads((lab.CORPUS / "plans.json").read_text()).items():
         options = [f"--{key}={case[key]}" for key in ("gpu", "driver", "os", "via")]
         options += [f"--python-version={case['python']}"] if case["python"] else []
         command = [cudafit, "plan", *case["want"], *options]
@@ -63,9 +62,7 @@ def plan_times(cudafit):
 
 
 def main():
-    scenario = tomllib.loads((lab.HERE / "scenarios.toml").read_text())["scenarios"][
-        "torch214-h100"
-    ]
+    scenario = lab.scenarios()["torch214-h100"]
     variables = lab.environment(scenario)
     prefix = lab.ENVS / scenario["env"]
     library = next(prefix.glob("lib/*/site-packages/torch/lib/libtorch_cuda.so"))

@@ -6,8 +6,8 @@
     python benchmarks/verify_lab.py driver [NAME...]    the stand-in driver is found broken, and the
                                                         libraries are those that check predicted
 
-A NAME is a scenario of either scenario file; those that are not built are passed over.
-JAX is built with: lab/lab.py --scenarios lab/more-scenarios.toml build jax04-gtx1080
+A NAME is any scenario of the lab; those that are not built are passed over.
+JAX is built with: lab/lab.py build jax04-gtx1080
 """
 
 import json
@@ -17,15 +17,10 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-import tomllib
 from lab import lab
 
 CUDAFIT = str(Path(sysconfig.get_path("scripts"), "cudafit"))
-MAIN, MORE = (
-    tomllib.loads((lab.HERE / name).read_text())["scenarios"]
-    for name in ("scenarios.toml", "more-scenarios.toml")
-)
-SCENARIOS = MORE | MAIN
+SCENARIOS = lab.scenarios(extra=True)
 # For each: what to import, and the function through which its product goes.
 PRODUCTS = {
     "tf115-rtx2060": ("tensorflow", "tensorflow.compat.v1.matmul"),
@@ -103,7 +98,7 @@ def main(kind=None, *names):
     if kind not in measures:
         sys.exit(__doc__)
     outcomes = []
-    for name in names or (MAIN if kind == "driver" else PRODUCTS):
+    for name in names or (lab.scenarios() if kind == "driver" else PRODUCTS):
         if not all((lab.ENVS / e / lab.STAMP).exists() for e in lab.needed_envs(SCENARIOS[name])):
             print(f"not built  {name}")
             continue

@@ -1,8 +1,7 @@
-"""From a text to its cause: the benchmark sets, and what they leave out."""
+"""From a text to its cause: what the corpus leaves out."""
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from test_cli import cudafit
@@ -11,7 +10,6 @@ from cudafit.api.explain import explain
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 
-BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
 
 
@@ -21,39 +19,6 @@ def report(text, **overrides):
 
 def errors(found):
     return [finding.code for finding in found.findings if finding.severity == "error"]
-
-
-def cases(*names):
-    for name in names:
-        path = BENCHMARKS / name
-        for key, case in json.loads(path.read_text(encoding="utf-8")).items():
-            text = case.get("text") or path.with_name(f"{key}.txt").read_text(encoding="utf-8")
-            yield pytest.param(text, case, id=key)
-
-
-@pytest.mark.parametrize(("text", "case"), [*cases("founding/labels.json", "reports/labels.json")])
-def test_a_report_leads_with_its_cause_and_its_facts_are_read(text, case):
-    found = report(text)
-    assert errors(found)[:1] in ([[code] for code in case["causes"]] or [[]])
-    stack = found.environment
-    read = {
-        "driver": [stack.machine.driver.version],
-        "os": [stack.machine.os],
-        "python": [stack.python.version],
-        "compute_capability": [gpu.capability for gpu in stack.machine.gpus or ()],
-        "framework_version": [package.version for package in stack.packages],
-    }
-    for key in read.keys() & case["facts"].keys():
-        assert any(str(value).startswith(case["facts"][key]) for value in read[key]), key
-    said = str([(f.summary, [(x.summary, x.commands) for x in f.fixes]) for f in found.findings])
-    assert all(word.lower() in said.lower() for word in case.get("says", []))
-
-
-@pytest.mark.parametrize(("text", "case"), [*cases("stacks.json", "more-stacks.json")])
-def test_a_set_up_with_no_error_line_gets_a_verdict(text, case):
-    found = report(text)
-    assert found.verdict == ("broken" if case["causes"] else "fits")
-    assert errors(found)[:1] in ([[code] for code in case["causes"]] or [[]])
 
 
 @pytest.mark.parametrize(

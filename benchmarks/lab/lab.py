@@ -4,6 +4,7 @@
     lab.py [--scenarios FILE] build [NAME...]
     lab.py [--scenarios FILE] run NAME -- COMMAND...
 
+The scenarios are those in tests/corpus/lab. Without a NAME, the extra ones are not built.
 Everything is created under $CUDAFIT_LAB (default ~/.cache/cudafit-lab). Building
 needs cc, uv and micromamba on PATH, and nvcc for the optional extension.
 """
@@ -26,12 +27,27 @@ import tomllib
 Table = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
+CORPUS = HERE.parents[1] / "tests/corpus"
 LAB = Path(os.getenv("CUDAFIT_LAB") or "~/.cache/cudafit-lab").expanduser().resolve()
 ENVS = LAB / "envs"
 DRIVER = LAB / "driver"
 STAMP = ".lab-recipe"
 # The caller's own GPU set-up must not leak into a scenario.
 NOT_INHERITED = ("CONDA_", "CUDA_", "FAKE_", "LD_LIBRARY", "NVIDIA_", "VIRTUAL_ENV")
+
+
+def load(file: str | None = None) -> Table:
+    """The `envs` and `scenarios` of one file, or of the whole corpus."""
+    config: Table = {"envs": {}, "scenarios": {}}
+    for path in [Path(file)] if file else sorted(CORPUS.glob("lab/*.toml")):
+        for kind, entries in tomllib.loads(path.read_text()).items():
+            config[kind] |= entries
+    return config
+
+
+def scenarios(file: str | None = None, extra: bool = False) -> Table:
+    known = load(file)["scenarios"]
+    return {name: each for name, each in known.items() if extra or not each.get("extra")}
 
 
 def call(*command: str | Path) -> None:
@@ -99,11 +115,11 @@ def needed_envs(scenario: Table) -> list[str]:
     return [scenario["env"], *others]
 
 
-def build(envs: Table, scenarios: list[Table]) -> int:
+def build(envs: Table, wanted: list[Table]) -> int:
     sources = [(HERE / name).read_text() for name in ("driver.c", "nvidia-smi")]
     ensure(DRIVER, sources, make_driver)
     status = 0
-    for name in dict.fromkeys(env for s in scenarios for env in needed_envs(s)):
+    for name in dict.fromkeys(env for s in wanted for env in needed_envs(s)):
         recipe = envs[name]
         source = (HERE / "fastop.cu").read_text() if "extension" in recipe else ""
         try:
@@ -164,12 +180,12 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--scenarios", metavar="FILE", default=HERE / "scenarios.toml")
+    parser.add_argument("--scenarios", metavar="FILE", help="another file of the same form")
     parser.add_argument("action", choices=["build", "run"])
     parser.add_argument("names", metavar="NAME", nargs="*", default=[])
     args = parser.parse_intermixed_args(argv[:split])
     try:
-        config = tomllib.loads(Path(args.scenarios).read_text())
+        config = load(args.scenarios)
     except (OSError, tomllib.TOMLDecodeError) as error:
         parser.error(f"cannot read {args.scenarios}: {error}")
     known = config["scenarios"]
@@ -177,7 +193,8 @@ def main(argv: list[str]) -> int:
         if name not in known:
             parser.error(f"no scenario {name}; choose from {', '.join(known)}")
     if args.action == "build":
-        return build(config["envs"], [known[name] for name in args.names or known])
+        names = args.names or scenarios(args.scenarios)
+        return build(config["envs"], [known[name] for name in names])
     if len(args.names) != 1 or not command:
         parser.error("run takes one NAME, then -- COMMAND...")
     run(args.names[0], known[args.names[0]], command)

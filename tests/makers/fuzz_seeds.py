@@ -169,7 +169,7 @@ def wheels(folder):
 
 
 def logs(_):
-    for path in sorted((_ROOT / "benchmarks").glob("*/*.txt")):
+    for path in sorted((_ROOT / "tests/corpus/reports").glob("*/*.txt")):
         yield path.read_bytes()[:6000]
 
 
