@@ -25,9 +25,15 @@ def cudnn_ranges() -> tuple[CudnnSupport, ...]:
     return load("cudnn", CudnnSupport)
 
 
-@cache
 def cudnn_support(cudnn: Version, cuda_major: int | None) -> CudnnSupport | None:
     """What this cuDNN supports. Where it may be any of several builds, what any of them does."""
+    # "8" equals "8.0" but means any 8.x, so the two must not share a cached answer.
+    return _support(str(cudnn), cuda_major)
+
+
+@cache
+def _support(version: str, cuda_major: int | None) -> CudnnSupport | None:
+    cudnn = Version(version)
     rows = [
         row
         for row in cudnn_ranges()
