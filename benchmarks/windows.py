@@ -21,7 +21,7 @@ from lab.lab import LAB
 from cudafit.api import check as api
 from cudafit.binary.pe import Pe
 from cudafit.binary.source import Source
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.libraries import library_stem
 from cudafit.host.rooted import RootedHost
 from cudafit.render.page import Page, Terminal
 from cudafit.render.report import write_report

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from packaging.version import Version as PackageVersion
 
-from cudafit.catalog.releases import Release, projects, releases
+from cudafit.catalog.lookup import Release, has_builds, releases
+from cudafit.catalog.specs import specs
 
 PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
 
@@ -21,13 +22,13 @@ _TEXT = """\
 # What the catalog of releases covers
 
 `cudafit plan` chooses among these builds. There is a row for each name, version, system and
-processor, in `src/cudafit/catalog/data/releases/`. The newest was checked on {checked}.
+processor, in each package's folder under `src/cudafit/catalog/packages/`. The newest was checked on {checked}.
 
 | Basis | Rows | Meaning |
 |---|--:|---|
 | measured | {measured} | One of the release's wheels was read with the readers that `cudafit inspect` uses. The row has its SHA-256. |
 | inferred | {inferred} | The Pythons and the date are the release's own. The rest comes from a measured sibling: as a rule the last patch of the same minor release. |
-| documented | {documented} | The wheel was not read. The row follows its maker's build scripts or pages, and names them. |
+| documented | {documented} | The wheel was not read. The row follows upstream's build scripts or pages, and names them. |
 
 ## By project
 
@@ -48,7 +49,7 @@ gives the range of the others.
 - `tensorflow-gpu` from 2.2 is inferred from `tensorflow`, `tensorflow` before 1.15 from a later
   CPU build, and cuDNN for Windows from cuDNN for Linux.
 - Pre-releases, yanked wheels and free-threaded Pythons are left out.
-- `data/conda.toml` lists a part of what conda-forge offers. Its Linux x86-64 rows are what a partial
+- `nvidia/conda.toml` lists a part of what conda-forge offers. Its Linux x86-64 rows are what a partial
   mirror listed; the others are those of the same versions that the feedstocks build for that platform.
 
 ## How to add a release
@@ -59,7 +60,7 @@ and `conda` needs micromamba.
 ```sh
 python -m tools.harvest torch torchvision   # no name: every project, and conda
 python -m tools.coverage                    # this page
-pytest tests/test_catalog_releases.py
+pytest tests/unit/test_catalog_releases.py
 ```
 
 The harvester lists each name with pip, and skips the rows that it has. It downloads each wheel that it
@@ -69,15 +70,15 @@ stopped at any time. It exits with 1 if a release got no row.
 | Option | Effect |
 |---|---|
 | `--os`, `--arch` | Only this system or processor. |
-| `--index-url URL` | Read a maker's own index, and record it in the rows. A measured row replaces a documented one. |
+| `--index-url URL` | Read upstream's own index, and record it in the rows. A measured row replaces a documented one. |
 | `--find-links FOLDER` | Read the wheels that lie here in place of downloading them. |
 | `--notes FOLDER` | Keep what was read of each wheel. |
 | `--again` | Rewrite the rows that exist, after a change to a reader. With `--notes`, nothing is downloaded twice. |
 | `--data FOLDER` | Write there instead of into the catalog. |
 
 A new package name goes into `tools/harvest/projects.py`, and a new Python into `PYTHONS` in
-`tools/harvest/index.py`. A build that cannot be downloaded gets a row in `PROJECT.documented.jsonl`;
-`Release` in `src/cudafit/catalog/releases.py` describes the fields.
+`tools/harvest/index.py`. A build that cannot be downloaded gets a row in `tools/documented/PROJECT.toml`;
+`Release` in `src/cudafit/catalog/lookup.py` describes the fields.
 """
 
 
@@ -95,9 +96,14 @@ def _line(project: str, platform: str, rows: list[Release]) -> str:
     return "| " + " | ".join([*cells, *(str(counts[basis]) for basis in _BASES)]) + " |"
 
 
+def catalogued() -> list[str]:
+    """Every package that has builds, and NVIDIA's cuDNN wheels."""
+    return sorted(["cudnn", *(spec.name for spec in specs() if has_builds(spec.name))])
+
+
 def page() -> str:
     groups: dict[tuple[str, str], list[Release]] = defaultdict(list)
-    for project in projects():
+    for project in catalogued():
         for row in sorted(releases(project), key=lambda r: (r.arch != "x86_64", r.os)):
             groups[project, f"{row.os.title()} {row.arch}"].append(row)
     rows = [row for group in groups.values() for row in group]

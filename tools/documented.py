@@ -21,8 +21,8 @@ import msgspec
 from msgspec.structs import replace
 from packaging.version import Version as PackageVersion
 
-from cudafit.catalog.libraries import library_name
-from cudafit.catalog.releases import FOLDER, Release
+from cudafit.catalog.lookup import Release, folder_of
+from cudafit.catalog.nvidia.libraries import library_name
 from cudafit.model.code import Fatbins, in_order
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Build, Library, Module, NeededLibrary
@@ -117,7 +117,7 @@ def _build(entry: Entry, os: System) -> Build:
         copy = Library(name, version=entry.cudnn, owner=entry.name)
         links.append(NeededLibrary(name, binary, state="found", found=copy))
     return Build(
-        Evidence("by its maker's documents", basis="declared"),
+        Evidence("according to upstream's documents", basis="declared"),
         framework=entry.framework,
         extends=entry.extends,
         cuda=entry.cuda,
@@ -183,7 +183,7 @@ def projects() -> list[str]:
 
 @cache
 def text(project: str) -> bytes:
-    """What PROJECT.documented.jsonl should hold."""
+    """What the package's documented.jsonl should hold."""
     rows = [
         _release(entry, version, platform)
         for listed in _entries(project)
@@ -201,10 +201,10 @@ def main() -> int:
     check = parser.parse_args().check
     stale = False
     for project in projects():
-        path = FOLDER / f"{project}.documented.jsonl"
+        path = folder_of(project) / "documented.jsonl"
         if not path.exists() or path.read_bytes() != text(project):
             stale = True
-            print(f"{path.name}: {'out of date' if check else 'written'}")
+            print(f"{project}: {'out of date' if check else 'written'}")
             if not check:
                 path.write_bytes(text(project))
     return int(check and stale)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cudafit.render.markdown import as_markdown
 from cudafit.render.why import codes_view, why_view
-from cudafit.rules.judge import pages
+from cudafit.rules.codes import pages
 
 PAGE = Path(__file__).parents[1] / "docs/findings.md"
 OPENING = """\
@@ -13,7 +13,7 @@ OPENING = """\
 
 # Findings
 
-Every finding has one of these codes. Where there are several, they are best mended in this order.
+Every finding has one of these codes. Where there are several, they are best fixed in this order.
 `cudafit why CODE` prints the same text."""
 
 

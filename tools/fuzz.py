@@ -5,7 +5,7 @@ python tools/fuzz.py TARGET SECONDS [FOLDER]
 
 A find is any exception but the reader's declared one, 5 s of processor time for one input, or
 memory out of proportion. The run goes on after a find, and exits with 1. FOLDER keeps the corpus
-for the next run, and one input for each find; those belong in tests/test_fuzz_finds.py.
+for the next run, and one input for each find; those belong in tests/unit/test_fuzz_finds.py.
 """
 
 from __future__ import annotations

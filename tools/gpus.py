@@ -20,7 +20,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cudafit.catalog._tables import DATA, Row, load
+from cudafit.catalog.tables import CATALOG, Row, load
 from cudafit.model.version import Version
 
 
@@ -182,10 +182,10 @@ def main() -> None:
     )
     parser.add_argument("pci_ids", type=Path, nargs="?")
     parser.add_argument("name_lists", type=Path, nargs="*")
-    parser.add_argument("-o", "--output", type=Path, default=DATA / "gpus.tsv")
+    parser.add_argument("-o", "--output", type=Path, default=CATALOG / "nvidia/gpus.tsv")
     arguments = parser.parse_args()
     if arguments.pci_ids is None:
-        text = with_fresh_extras((DATA / "gpus.tsv").read_text(encoding="ascii"))
+        text = with_fresh_extras((CATALOG / "nvidia/gpus.tsv").read_text(encoding="ascii"))
     elif not arguments.name_lists:
         parser.error("pci.ids needs at least one list of names")
     else:

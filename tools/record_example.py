@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cudafit.catalog.packages import is_watched
+from cudafit.catalog.specs import is_watched
 from cudafit.host.host import Host
 from cudafit.schema.snapshot_file import encode
 from cudafit.sources.live import read_environment

@@ -1,4 +1,4 @@
-"""Record what a release offers and stores, for tests/test_release.py. It needs Linux and cc.
+"""Record what a release offers and stores, for test_release.py. It needs Linux and cc.
 
     python -m tools.record_release PYTHON
 

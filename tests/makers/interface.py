@@ -22,7 +22,13 @@ def command_lines():
         for place, argument in enumerate(arguments, 1):
             yield f"{call} argument {place} takes {'many' if argument.nargs < 0 else 'one'}"
         for option in (each for each in command.params if isinstance(each, click.Option)):
-            takes = "nothing" if option.is_flag else "many" if option.multiple else "one"
+            takes = (
+                "nothing"
+                if option.is_flag or option.count
+                else "many"
+                if option.multiple
+                else "one"
+            )
             for spelling in (*option.opts, *option.secondary_opts):
                 yield f"{call} {spelling} takes {takes}"
                 yield from (f"{call} {spelling} {c}" for c in getattr(option.type, "choices", ()))

@@ -1,9 +1,13 @@
 """A view that has one given text in every place where a log or a file could put its own."""
 
+from msgspec.structs import replace
+
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Gpu, Machine
-from cudafit.model.report import Finding, Fix, Report
+from cudafit.model.problem import Problem
+from cudafit.model.report import Finding, Report
 from cudafit.model.version import Version
 from cudafit.render.matrix import Matrix
 from cudafit.render.view import Section, View
@@ -16,22 +20,22 @@ MARKUP = (
 )
 
 
+class AnyProblem(Problem, frozen=True):
+    code: str
+    layer = "gpu"
+
+
+def finding_of(code, summary, evidence, effect, fixes=()):
+    return Finding(AnyProblem(code), "error", "certain", summary, evidence, effect, fixes)
+
+
 def view_of(text):
     fact = Evidence(text, f"{text}.log", 3)
-    also = Finding(
-        code="known-bug", summary=text, evidence=(fact,), effect=text, fixes=(), layer="gpu"
-    )
-    finding = Finding(
-        code="gpu-too-new",
-        summary=text,
-        evidence=(fact, Evidence(f"Line 4: {text}", line=4), Evidence(text, detail=True)),
-        effect=text,
-        fixes=(Fix(text, (text, text)),),
-        layer="gpu",
-        consequences=(also,),
-        rivals=(also,),
-        question=Fix(text),
-    )
+    also = finding_of("known-bug", text, (fact,), text)
+    quoted = Evidence(f"Line 4: {text}", line=4, quotation=text)
+    facts = (fact, quoted, Evidence(text, detail=True))
+    finding = finding_of("gpu-too-new", text, facts, text, (Fix(text, (text, text)),))
+    finding = replace(finding, consequences=(also,), other_causes=(also,), question=Fix(text))
     machine = Machine("linux", text, (Gpu(text, Version("8.6"), fact),), variables=((text, text),))
     report = Report("broken", Environment(machine), (finding,), (Gap(text, "gpu"),), (text,))
     section = Section(text, (text,), ((text, text), (text, text)), (text,))

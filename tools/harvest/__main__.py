@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cudafit.catalog._tables import DATA
+from cudafit.catalog.lookup import folder_of
+from cudafit.catalog.tables import CATALOG
 from tools.harvest import conda
 from tools.harvest.index import HarvestError, Index
 from tools.harvest.project import Harvest
@@ -35,7 +36,7 @@ def main() -> int:
         "--notes", type=Path, metavar="FOLDER", help="keep what was read, to download nothing twice"
     )
     add("--again", action="store_true", help="also rewrite the rows that exist")
-    add("--data", type=Path, default=DATA, metavar="FOLDER", help="where to write")
+    add("--data", type=Path, default=CATALOG, metavar="FOLDER", help="where to write")
     options = parser.parse_args()
     if unknown := [name for name in options.projects if name not in known]:
         parser.error(f"no such project: {unknown[0]} (choose from {', '.join(known)})")
@@ -51,9 +52,9 @@ def main() -> int:
     for name in options.projects or (PROJECTS if options.index_url else known):
         try:
             if name == "conda":
-                conda.harvest(options.data / "conda.toml", platforms)
+                conda.harvest(options.data / "nvidia/conda.toml", platforms)
                 continue
-            file = options.data / "releases" / f"{name}.jsonl"
+            file = options.data / folder_of(name).relative_to(CATALOG) / "builds.jsonl"
             harvest = Harvest(PROJECTS[name], file, index, reader)
             for platform in platforms:
                 harvest.run(platform, options.again)

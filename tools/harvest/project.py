@@ -11,9 +11,9 @@ import msgspec
 from msgspec.structs import replace
 from packaging.version import Version as PackageVersion
 
-from cudafit.catalog.packages import matches
-from cudafit.catalog.releases import Release
+from cudafit.catalog.lookup import Release
 from cudafit.model.package import Build
+from cudafit.model.ranges import matches
 from cudafit.model.version import Version, decode_hook, encode_hook
 from tools.harvest import rows
 from tools.harvest.index import HarvestError, Index, Listed, Platform

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.version import Version as PackageVersion
 
-from cudafit.catalog.packages import matches
+from cudafit.model.ranges import matches
 from tools.harvest.index import Listed, Platform
 
 LINUX = Platform("linux", "x86_64")
@@ -46,7 +46,7 @@ def _jax(listed: Listed) -> object:
     return (release[2] + 1) // 3 if release[:2] == (0, 4) else release[:2]
 
 
-# The first release of each range in data/cudnn.toml.
+# The first release of each range in nvidia/cudnn.toml.
 _CUDNN_CHANGES = {
     "cu11": ((8, 6), (8, 8), (9, 0)),
     "cu12": ((9, 0), (9, 7), (9, 11)),

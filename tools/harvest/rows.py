@@ -7,13 +7,14 @@ import re
 
 from msgspec.structs import replace
 
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.catalog.nvidia.wheels import wheel_folder
+from cudafit.compat.gpu_code import counted
 from cudafit.model.code import Fatbins, isa_of, ptx_of, sass_of
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Build, Library, Module, NeededLibrary, Package, base_name
 from cudafit.model.version import Version
-from cudafit.rules.support import counted
-from cudafit.sources.installed.frameworks import base
+from cudafit.sources.installed import framework as base
 from tools.harvest.reading import Reading
 
 _KEPT = re.compile(
@@ -22,7 +23,6 @@ _KEPT = re.compile(
     re.IGNORECASE,
 )
 _PYTHON_TAG = re.compile(r"\.(cpython-|cp)\d+[\w-]*(?=\.)")
-_WHEEL_FOLDERS = {"cudart": "cuda_runtime", "cublaslt": "cublas", "cupti": "cuda_cupti"}
 
 
 def requires(package: Package) -> tuple[str, ...]:
@@ -120,7 +120,7 @@ def finds_wheels(reading: Reading, found: Build) -> bool:
         return True
     outside = (link for link in found.links if not (link.found and link.found.via == "the wheel"))
     stems = {(library_stem(link.name) or "").lower() for link in outside if not link.optional}
-    wanted = {f"nvidia/{_WHEEL_FOLDERS.get(stem, stem)}/lib" for stem in stems}
+    wanted = {f"nvidia/{wheel_folder(stem, 12)}/lib" for stem in stems}
     # TensorFlow's libraries are opened by libtensorflow_framework, so its path is what counts.
     opener = "libtensorflow_framework" if found.framework == "tensorflow" else None
     reached = {

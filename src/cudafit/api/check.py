@@ -24,7 +24,7 @@ def check(
     host: Host | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    from cudafit.rules.judge import judge
+    from cudafit.evaluate import evaluate
     from cudafit.sources.machine.overrides import apply_overrides
 
     # A misspelt GPU is refused before anything slow begins.
@@ -37,4 +37,4 @@ def check(
         env = decode(_EXAMPLE.read_bytes())
     else:
         env = read_start(host or Host.here(), overrides, python, progress)
-    return add_fixes(judge(apply_overrides(env, overrides)))
+    return add_fixes(evaluate(apply_overrides(env, overrides)))

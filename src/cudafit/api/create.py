@@ -24,6 +24,7 @@ from cudafit.model.errors import InputError
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.plan import Plan, Shell
 from cudafit.model.progress import Progress
+from cudafit.rules.phrases import listed
 from cudafit.sources.installed.interpreter import choose_python, find_conda
 
 _SILENT = Console()
@@ -144,7 +145,7 @@ def _steps(plan: Plan, prefix: str, host: Host) -> list[Words]:
     setup = _setup(plan)
     if setup.system:
         raise InputError(
-            f"this plan needs {' and '.join(setup.system)}, which {plan.via} cannot install; "
+            f"this plan needs {listed(setup.system)}, which {plan.via} cannot install; "
             "give --via conda, or if you have that already, say so with --cuda and --cudnn"
         )
     refuse_odd_setup(setup)

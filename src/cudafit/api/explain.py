@@ -9,17 +9,21 @@ from typing import IO
 from msgspec.structs import replace
 
 from cudafit.api.fixes import add_fixes
+from cudafit.catalog.specs import spec_of
+from cudafit.diagnosis.ranking import failures
+from cudafit.evaluate import evaluate
 from cudafit.host.host import Host
 from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.evidence import Gap
 from cudafit.model.log_match import LogMatch
-from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
+from cudafit.model.machine import NO_OVERRIDES, Machine, MachineOverrides
 from cudafit.model.progress import Progress
 from cudafit.model.report import Explanation, Report
-from cudafit.rules.judge import judge
-from cudafit.rules.symptoms import failures
+from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version
 from cudafit.sources.log import SetUp, read_setups
+from cudafit.sources.log.pins import pinned_requirements
 from cudafit.sources.log.source import read_lines
 from cudafit.sources.log.text import Line
 from cudafit.sources.machine.overrides import apply_overrides
@@ -45,7 +49,28 @@ def explain(
 
         start = read_start(host, overrides, python, progress)
     path = source if isinstance(source, str) and source != "-" else None
+    if start is None and not gaps and (pins := pinned_requirements(lines)):
+        return Explanation(add_fixes(evaluate(_installed_from(pins, overrides))))
     return explained(read_setups(lines, path, overrides), start, overrides, tuple(gaps))
+
+
+def _installed_from(pins: list[Requirement], overrides: MachineOverrides) -> Environment:
+    from cudafit.resolve.dependencies import with_pins
+
+    assumed = () if overrides.os else ("The system is Linux; --os names another.",)
+    env = with_pins(
+        apply_overrides(Environment(Machine(is_stated=True), assumed=assumed), overrides), pins
+    )
+    wheels = (Version.find(each.specifier) for each in pins if each.name.startswith("nvidia-cudnn"))
+    return apply_overrides(env, replace(overrides, cudnn=next(wheels, overrides.cudnn)))
+
+
+def _with_dependencies(env: Environment) -> Environment:
+    if not any(package.version and spec_of(package.name).builds_on for package in env.packages):
+        return env
+    from cudafit.resolve.dependencies import with_dependencies
+
+    return with_dependencies(env)
 
 
 def explained(
@@ -56,12 +81,13 @@ def explained(
     more: tuple[LogMatch, ...] = (),
 ) -> Explanation:
     """`start` is the machine itself, where that was read."""
-    reports = [judge(setup.environment) for setup in setups]
+    setups = [each._replace(environment=_with_dependencies(each.environment)) for each in setups]
+    reports = [evaluate(setup.environment) for setup in setups]
     # A writer may begin with the machine on which all is well.
     index = next(
         (i for i, r in enumerate(reports) if _failed(r) or setups[i].messages.has_errors), 0
     )
-    index *= reports[0].verdict != "broken"
+    index = 0 if reports[0].verdict == "broken" else index
     main = setups[index]
     env = (
         main.environment
@@ -69,50 +95,53 @@ def explained(
         else apply_overrides(_joined(start, main.environment), overrides)
     )
     env = replace(env, log_matches=(*env.log_matches, *more), gaps=(*env.gaps, *gaps))
-    report = reports[index] if env == main.environment else judge(env)
+    report = reports[index] if env == main.environment else evaluate(env)
     unknown = main.messages.unknown
     if _failed(report):
         unknown, report = (), _to_the_point(report)
     elif unknown and report.verdict == "fits":
-        report = replace(report, verdict="unknown")
+        gap = Gap("The text has an error that cudafit does not know.", "program")
+        report = evaluate(replace(env, gaps=(*env.gaps, gap)))
     others = tuple((s.line, r) for s, r in zip(setups, reports, strict=True) if s is not main)
     return Explanation(add_fixes(report), unknown, others)
 
 
 def _to_the_point(report: Report) -> Report:
-    """What a text leaves unsaid is no matter, once its error has been accounted for."""
-    if not report.environment.told:
+    """What a text leaves unsaid does not matter once its error is explained."""
+    if not report.environment.is_from_text:
         return report
     first = report.findings[0]
-    wanted = ("program", "gpu") if first.rivals else ("program",)
+    wanted = ("program", "gpu") if first.other_causes else ("program",)
     gaps = tuple(gap for gap in report.gaps if gap.layer in wanted)
-    return replace(report, gaps=gaps, assumed=report.environment.assumed * bool(first.subject))
+    return replace(report, gaps=gaps, assumed=report.environment.assumed if first.subject else ())
 
 
 def _failed(report: Report) -> bool:
     """Whether a failure that the text tells of has been recognised."""
-    told = {log_match.evidence for log_match in report.environment.log_matches}
+    logged = {log_match.evidence for log_match in report.environment.log_matches}
     return any(
-        replace(fact, detail=False) in told
+        replace(fact, detail=False) in logged
         for finding in failures(report.findings)
         for fact in finding.evidence
     )
 
 
-def _joined(read: Environment, told: Environment) -> Environment:
+def _joined(read: Environment, logged: Environment) -> Environment:
     """What was measured wins. A login node knows no GPU, and the log of its job does."""
     machine = read.machine
-    if not machine.gpus and told.machine.gpus:
-        machine = replace(machine, gpus=told.machine.gpus, driver=told.machine.driver, slurm=None)
+    if not machine.gpus and logged.machine.gpus:
+        machine = replace(
+            machine, gpus=logged.machine.gpus, driver=logged.machine.driver, slurm=None
+        )
     packages = read.packages
     if not any(read.builds()):
-        packages += tuple(p for p in told.packages if p.build and not read.package(p.name))
+        packages += tuple(p for p in logged.packages if p.build and not read.package(p.name))
     return replace(
         read,
         machine=machine,
         packages=packages,
-        log_matches=told.log_matches,
-        compiling=told.compiling,
+        log_matches=logged.log_matches,
+        compiling=logged.compiling,
     )
 
 
@@ -132,6 +161,6 @@ def _lines(
             found = host.stat(source)
             return read_lines(file, source, found.st_size if found else 0, progress)
     except (OSError, ValueError) as error:
-        hint = "; to explain a text, pipe it to `cudafit explain -`" * (" " in source)
+        hint = "; to explain a text, pipe it to `cudafit explain -`" if " " in source else ""
         why = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read {source[:200]}: {why}{hint}") from error

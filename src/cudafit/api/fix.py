@@ -16,11 +16,12 @@ from cudafit.apply.preparation import Work, keep_record, obstacle, prepare
 from cudafit.apply.revert import plan_reversal, reverse
 from cudafit.export.activation import once_active
 from cudafit.host.host import Host
+from cudafit.model.action import Fix
 from cudafit.model.applied import Fixed, Offer
 from cudafit.model.errors import InputError
 from cudafit.model.progress import Progress
-from cudafit.model.report import Finding, Fix, Report
-from cudafit.resolve.fixes import is_mended, new_errors
+from cudafit.model.report import Finding, Report
+from cudafit.resolve.fixes import is_fixed, new_errors
 from cudafit.sources.installed.interpreter import choose_python, read_interpreter
 
 _SILENT = Console()
@@ -120,7 +121,7 @@ def _objection(before: Report, finding: Finding, after: Report) -> str | None:
     frameworks = {build.framework for _, build in before.environment.builds() if build.framework}
     if gone := sorted(name for name in frameworks if not after.environment.framework(name)):
         return f"{gone[0]} could not be found afterwards"
-    if not is_mended(before, finding, after):
+    if not is_fixed(before, finding, after):
         return "the fault was still there afterwards"
     return None
 

@@ -1,14 +1,15 @@
-"""From a judged Stack to a report whose fixes can be pasted."""
+"""From a report to one whose fixes can be pasted."""
 
 from __future__ import annotations
 
 from msgspec.structs import replace
 
-from cudafit.model.report import Finding, Fix, Report
+from cudafit.model.action import Fix
+from cudafit.model.report import Finding, Report
 
 
 def add_fixes(report: Report) -> Report:
-    """With the solver's fixes, and the commands for each."""
+    """With the resolver's fixes, and the commands for each."""
     if any(finding.severity != "note" for finding in report.findings):
         from cudafit.resolve.fixes import with_fixes
 
@@ -23,12 +24,12 @@ def with_commands(report: Report) -> Report:
 
     def pastable(fix: Fix) -> Fix:
         lines = (
-            line for change in fix.changes for line in action_commands(change, report.environment)
+            line for action in fix.actions for line in action_commands(action, report.environment)
         )
         return replace(fix, commands=(*fix.commands, *lines))
 
-    def render_commands(finding: Finding) -> Finding:
-        folded = tuple(map(render_commands, finding.consequences))
+    def with_own(finding: Finding) -> Finding:
+        folded = tuple(map(with_own, finding.consequences))
         return replace(finding, fixes=tuple(map(pastable, finding.fixes)), consequences=folded)
 
-    return replace(report, findings=tuple(map(render_commands, report.findings)))
+    return replace(report, findings=tuple(map(with_own, report.findings)))

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cudafit.api.fixes import with_commands
-from cudafit.catalog.cuda import architectures
+from cudafit.catalog.nvidia.cuda import architectures
+from cudafit.compat.gpu_code import file_support
 from cudafit.host.host import Host
 from cudafit.model.environment import Environment
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.package import Package
 from cudafit.model.progress import Progress
 from cudafit.model.report import Inspected, Inspection
-from cudafit.rules.support import file_support
 
 
 def inspect(
@@ -45,12 +45,15 @@ def inspect(
     gaps = tuple(gap for artifact in artifacts for gap in artifact.gaps)
     env, report = Environment(packages=tuple(packages), gaps=gaps), None
     if target is not None:
-        from cudafit.rules.judge import judge
+        from cudafit.evaluate import evaluate
+        from cudafit.resolve.dependencies import with_dependencies
         from cudafit.sources.wheel import loose_packages
 
         packages += [p for a in artifacts if not a.package for p in loose_packages(a.binaries)]
-        moved = replace(target, packages=tuple(packages), to_install=True, gaps=target.gaps + gaps)
-        report = with_commands(judge(apply_overrides(moved, overrides)))
+        moved = apply_overrides(
+            replace(target, packages=tuple(packages), gaps=target.gaps + gaps), overrides
+        )
+        report = with_commands(evaluate(with_dependencies(moved)))
     capabilities = [row.capability for row in architectures() if not row.integrated]
     if report:
         capabilities += [

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cudafit.host.host import Host
+from cudafit.model.action import Setup
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.plan import Plan, Shell, Via
 from cudafit.model.progress import Progress
+from cudafit.model.requirement import Requirement
 
 
 def plan(
@@ -28,22 +30,29 @@ def plan(
 ) -> Plan:
     """`file` is where the caller will write the plan's file; the commands then read it there."""
     from cudafit.export.commands import render_commands
-    from cudafit.resolve.plan import make_plan
-    from cudafit.resolve.request import Target, parse_request
+    from cudafit.resolve.plan import make_plan, unknown_packages
+    from cudafit.resolve.request import Target, applicable, parse_all
     from cudafit.resolve.source import source_plan
     from cudafit.sources.installed.interpreter import find_conda
-    from cudafit.sources.requirements import read_requirements
+    from cudafit.sources.requirements import not_carried, read_requirements
     from cudafit.sources.target import read_target
 
     host = host or Host.here()
     listed = [read_requirements(host, path) for path in files]
     machine, usual = read_target(host, overrides, python)
     target = Target(machine, via, overrides.python or (usual if python else None), usual)
-    request = parse_request(
-        [*requirements, *(line for found in listed for line in found.lines)], target
+    asked = applicable(
+        [*parse_all(requirements), *(r for each in listed for r in each.requirements)], target
     )
-    found = source_plan(request, target) if from_source else make_plan(request, target)
-    found = replace(found, gaps=(*found.gaps, *(text for each in listed for text in each.left_out)))
+    left_out = (not_carried(line) for each in listed for line in (*each.left_out, *each.indexes))
+    gaps = (*unknown_packages(asked), *left_out)
+    found = (
+        replace(source_plan(asked, target), gaps=gaps)
+        if from_source
+        else make_plan(asked, target, gaps)
+    )
+    if found.setup:
+        found = replace(found, gaps=(*found.gaps, *_unused_constraints(asked, found.setup)))
     conda = find_conda(host)
     if resolve:
         from cudafit.apply.resolve import resolve as pinned
@@ -53,3 +62,13 @@ def plan(
         found = pinned(found, host, conda)
     elsewhere = (machine.os == "windows") != host.windows
     return render_commands(found, shell, "conda" if elsewhere else conda or "conda", file)
+
+
+def _unused_constraints(asked: Sequence[Requirement], setup: Setup) -> list[str]:
+    """Only the installer knows whether it will need those packages."""
+    pinned = {pin.name for pin in setup.pins}
+    paths = dict.fromkeys(r.origin.path for r in asked if r.is_constraint and r.name not in pinned)
+    return [
+        f"{path} also limits packages that the plan does not name; give it to pip with -c."
+        for path in paths
+    ]

@@ -25,6 +25,6 @@ def snapshot(
 def judged(taken: Environment) -> Report:
     """What its reader will be told."""
     from cudafit.api.fixes import add_fixes
-    from cudafit.rules.judge import judge
+    from cudafit.evaluate import evaluate
 
-    return add_fixes(judge(taken))
+    return add_fixes(evaluate(taken))

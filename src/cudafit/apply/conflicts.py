@@ -8,31 +8,33 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import combinations
 
-from cudafit.apply.resolve import Conflict, compile_lines, uv_program
+from cudafit.apply.resolve import NoSolution, compile_lines, uv_program
 from cudafit.host.host import Host
-from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Machine
-from cudafit.model.package import normalised
-from cudafit.model.project import Demand
-from cudafit.model.report import Finding, Fix
+from cudafit.model.problem import Problem
+from cudafit.model.requirement import Requirement, normalised
 from cudafit.model.version import Version
-from cudafit.rules.base import listed
+from cudafit.rules.project.pins import UvRefusesPins
 
 _AT_ONCE = 8
-_Pins = tuple[Demand, ...]
+_Pins = tuple[Requirement, ...]
 
 
-def pin_faults(
-    demands: Sequence[Demand], indexes: Sequence[str], machine: Machine, python: Version, host: Host
-) -> list[Finding]:
+def refused_pins(
+    requirements: Sequence[Requirement],
+    indexes: Sequence[str],
+    machine: Machine,
+    python: Version,
+    host: Host,
+) -> list[Problem]:
     """`indexes` are the project's own options for pip."""
 
     @cache
     def complaint(pins: _Pins, *options: str) -> str | None:
-        lines = [*indexes, *(pin.location.text for pin in pins)]
+        lines = [*indexes, *(pin.origin.text for pin in pins)]
         try:
             compile_lines(lines, machine, python, host, options, isolated=True)
-        except Conflict as conflict:
+        except NoSolution as conflict:
             return str(conflict)
         return None
 
@@ -41,28 +43,34 @@ def pin_faults(
         own = [f"--only-binary={pin.name}" for pin in pins]
         return complaint(pins, *(["--no-build"] if indexes else own))
 
-    pins = tuple({demand.location.text: demand for demand in demands}.values())
+    pins = tuple({each.origin.text: each for each in requirements}.values())
     uv_program()
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         alone = list(pool.map(lambda pin: complaint((pin,), "--no-deps", "--no-build"), pins))
-    findings = [_no_wheel(pin, said, python) for pin, said in zip(pins, alone, strict=True) if said]
-    rest = tuple(pin for pin, said in zip(pins, alone, strict=True) if not said)
-    for group in dict.fromkeys(_conflicts(rest, together)):
-        findings.append(_conflict(group, together(group) or "", python))
-    return findings
+    said_of = dict(zip(pins, alone, strict=True))
+    problems = [
+        _refused((pin,), said, python, with_dependencies=False)
+        for pin, said in said_of.items()
+        if said
+    ]
+    for group in dict.fromkeys(
+        _conflicts(tuple(pin for pin in pins if not said_of[pin]), together)
+    ):
+        problems.append(_refused(group, together(group) or "", python, with_dependencies=True))
+    return problems
 
 
 def _conflicts(pins: _Pins, fails: Callable[[_Pins], str | None]) -> Iterator[_Pins]:
     """A resolver stops at the first, so one pin of each is set aside until the rest resolves."""
 
-    def ordered(some: Sequence[Demand]) -> _Pins:
+    def ordered(some: Sequence[Requirement]) -> _Pins:
         return tuple(pin for pin in pins if pin in some)
 
-    kept, aside = pins, []
+    kept, aside = pins, list[Requirement]()
     while kept and fails(kept):
         group = _smallest(kept, fails)
         yield group
-        aside += [group[-1]] * (len(group) > 1)
+        aside += group[-1:] if len(group) > 1 else ()
         kept = tuple(pin for pin in kept if pin != group[-1])
     # A pin that was set aside may be at odds with more than its first partner.
     for pin in aside:
@@ -88,39 +96,10 @@ def _smallest(pins: _Pins, fails: Callable[[_Pins], str | None]) -> _Pins:
     return group
 
 
-def _facts(pins: _Pins, said: str) -> tuple[Evidence, ...]:
-    said = said.partition("dependencies:")[2].strip() or said.removeprefix("uv: ")
-    return (
-        *(pin.location.fact(f"asks for {pin.location.text}") for pin in pins),
-        Evidence(f"uv: {said}", detail=len(said) > 400 or len(pins) == 1),
-    )
-
-
-def _no_wheel(pin: Demand, said: str, python: Version) -> Finding:
+def _refused(pins: _Pins, said: str, python: Version, *, with_dependencies: bool) -> Problem:
+    message = said.partition("dependencies:")[2].strip() or said.removeprefix("uv: ")
+    if with_dependencies:
+        return UvRefusesPins(pins, python, message, "dependencies")
     # It may still build from source, which is not tried.
-    source = "no usable wheels" in said or "building from source is disabled" in said.lower()
-    return Finding(
-        code="no-matching-wheel",
-        severity="warning" if source else "error",
-        summary=f"{pin.location.text} has no wheel for Python {python}",
-        evidence=_facts((pin,), said),
-        effect="So pip must build it from source, if that supports this Python at all."
-        if source
-        else "So pip stops there.",
-        fixes=(Fix("loosen that pin, or take a Python of its time"),),
-        layer="program",
-    )
-
-
-def _conflict(pins: _Pins, said: str, python: Version) -> Finding:
-    names = listed(pin.location.text for pin in pins)
-    return Finding(
-        code="package-mismatch" if len(pins) > 1 else "no-matching-wheel",
-        summary=f"{names} cannot be installed together"
-        if len(pins) > 1
-        else f"what {names} needs cannot be had for Python {python}",
-        evidence=_facts(pins, said),
-        effect="So pip finds no solution.",
-        fixes=(Fix("loosen one of those pins" if len(pins) > 1 else "loosen that pin"),),
-        layer="program",
-    )
+    has_source = "no usable wheels" in said or "building from source is disabled" in said.lower()
+    return UvRefusesPins(pins, python, message, "source-only" if has_source else "missing")

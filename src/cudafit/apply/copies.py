@@ -13,8 +13,8 @@ from pathlib import Path
 
 from cudafit.apply.inventory import listed_files
 from cudafit.apply.write import write_bytes
-from cudafit.catalog.packages import project_of
-from cudafit.catalog.releases import releases
+from cudafit.catalog.lookup import releases
+from cudafit.catalog.specs import family_name
 from cudafit.model.errors import InputError
 from cudafit.schema.undo import PipPackage
 
@@ -33,10 +33,9 @@ def seems_compiled(package: PipPackage, info: str) -> bool:
     """Indexes refuse a plain Linux tag, though PyTorch's wheels still carry one inside."""
     if not any(platform.startswith("linux_") for _, _, platform in _tags(info)):
         return False
-    project = project_of(package.name)
     return not any(
-        (row.name, row.version) == (package.name, package.version) and not row.is_elsewhere
-        for row in (releases(project) if project else ())
+        (row.name, row.version) == (package.name, package.version) and row.is_on_pypi
+        for row in releases(family_name(package.name))
     )
 
 

@@ -10,12 +10,11 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from cudafit.export.steps import Words
 from cudafit.host.host import Host
 from cudafit.model.action import Setup
 from cudafit.model.errors import InputError
+from cudafit.model.requirement import parse_requirement
 
 _CONDAS = ("conda", "mamba", "micromamba")
 # Each would let pip read or write packages outside the environment.
@@ -99,17 +98,14 @@ def program(host: Host, word: str) -> str:
 
 
 def refuse_odd_setup(setup: Setup) -> None:
-    refuse_odd([*setup.remove, *setup.restore, *(pin.requirement for pin in setup.pins)])
+    refuse_odd([*setup.remove, *setup.restore, *map(str, setup.pins)])
 
 
 def refuse_odd(requirements: Iterable[str]) -> None:
     """Names and versions come from files, and must not reach an installer as options or paths."""
     for text in requirements:
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement as error:
-            raise InputError(f"{text!r} is not a requirement, so no installer gets it") from error
-        if not requirement.url and ("/" in str(requirement.specifier) or "\\" in text):
+        parsed = parse_requirement(text)
+        if parsed is None or (not parsed.url and ("/" in parsed.specifier or "\\" in text)):
             raise InputError(f"{text!r} is not a requirement, so no installer gets it")
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
-
 from cudafit.apply import journal
 from cudafit.apply.copies import can_copy, save_copy, seems_compiled, size_of
 from cudafit.apply.hooks import Hook, hooks_for
@@ -15,12 +13,28 @@ from cudafit.apply.inventory import Inventory, take_inventory
 from cudafit.export.activation import can_be_kept
 from cudafit.export.steps import Words, in_place, pip_of
 from cudafit.host.host import Host
-from cudafit.model.action import Install, Setup, SetVariable
+from cudafit.model.action import (
+    CallFirst,
+    EditFile,
+    Fix,
+    Install,
+    Rebuild,
+    Setup,
+    SetVariable,
+    UseDriver,
+)
 from cudafit.model.environment import Environment
-from cudafit.model.package import normalised
-from cudafit.model.report import Fix
+from cudafit.model.ranges import matches
+from cudafit.model.requirement import normalised, parse_requirements
 from cudafit.schema.undo import EnvironmentRecord
 from cudafit.sources.installed.interpreter import Interpreter
+
+_LEFT_TO_USER: dict[type, str] = {
+    UseDriver: "cudafit never installs a driver",
+    Rebuild: "it needs compiling",
+    CallFirst: "it changes your program",
+    EditFile: "it changes your program",
+}
 
 
 class Work(NamedTuple):
@@ -43,15 +57,11 @@ class Work(NamedTuple):
 def obstacle(fix: Fix, env: Environment, host: Host) -> str | None:
     """Why this fix is left to the user, worded to follow "because"."""
     python, prefix = env.python, env.python.prefix or ""
-    if not fix.predicted or not fix.changes:
+    if not fix.predicted or not fix.actions:
         return "it is not a change of packages that cudafit can prove"
-    for change in fix.changes:
+    for change in fix.actions:
         if not isinstance(change, Install | SetVariable):
-            return {
-                "ChangeDriver": "cudafit never installs a driver",
-                "Rebuild": "it needs compiling",
-                "CallFirst": "it changes your program",
-            }[type(change).__name__]
+            return _LEFT_TO_USER[type(change)]
     for setup in _setups(fix):
         if setup.python:
             return "it needs a new environment"
@@ -128,11 +138,11 @@ def keep_record(work: Work) -> None:
 
 
 def _setups(fix: Fix) -> list[Setup]:
-    return [change.setup for change in fix.changes if isinstance(change, Install)]
+    return [change.setup for change in fix.actions if isinstance(change, Install)]
 
 
 def _variables(fix: Fix) -> tuple[SetVariable, ...]:
-    own = (change for change in fix.changes if isinstance(change, SetVariable))
+    own = (change for change in fix.actions if isinstance(change, SetVariable))
     return (*(change for setup in _setups(fix) for change in setup.variables), *own)
 
 
@@ -141,16 +151,9 @@ def _replaced(fix: Fix, env: Environment) -> set[str]:
     names = set()
     for setup in _setups(fix):
         refuse_odd_setup(setup)
-        names |= {normalised(Requirement(text).name) for text in (*setup.remove, *setup.restore)}
-        for asked in (Requirement(pin.requirement) for pin in setup.pins):
-            present = env.package(normalised(asked.name))
-            if present and (asked.url or not _satisfies(present.version, asked)):
-                names.add(present.name)
+        names |= {each.name for each in parse_requirements((*setup.remove, *setup.restore))}
+        for pin in setup.pins:
+            present = env.package(pin.name)
+            if present and (pin.url or not matches(present.version, pin.specifier)):
+                names.add(pin.name)
     return names
-
-
-def _satisfies(version: str, asked: Requirement) -> bool:
-    try:
-        return asked.specifier.contains(version, prereleases=True)
-    except ValueError:
-        return False

@@ -13,15 +13,16 @@ from functools import cache
 from msgspec.structs import replace
 
 from cudafit.apply.installer import program
-from cudafit.catalog.cuda import toolkits
+from cudafit.catalog.nvidia.cuda import toolkits
+from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
 from cudafit.export.files import CHANNEL, conda_specs, requirement_lines
 from cudafit.host import child
 from cudafit.host.host import Host
-from cudafit.model.action import Pin, Setup
+from cudafit.model.action import Setup
 from cudafit.model.errors import InputError
 from cudafit.model.machine import Machine
-from cudafit.model.package import normalised
 from cudafit.model.plan import Plan
+from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 
 _DEADLINE = 600
@@ -36,7 +37,7 @@ _SUBDIRS = {
 }
 
 
-class Conflict(Exception):
+class NoSolution(Exception):
     """The resolver ran, and found no solution."""
 
 
@@ -49,7 +50,7 @@ def resolve(plan: Plan, host: Host, conda: str | None, *, isolated: bool = False
             setup = replace(setup, conda=_by_conda(plan, setup, host, conda))
             said.append(f"{conda} confirmed the conda packages.")
         setup = replace(setup, pins=_by_uv(plan, setup, host, isolated))
-    except Conflict as conflict:
+    except NoSolution as conflict:
         return replace(
             plan,
             possible=False,
@@ -83,10 +84,6 @@ def _platform(machine: Machine) -> str:
     return f"{machine.arch}-manylinux_2_{max((m for m in _MANYLINUX if m <= minor), default=17)}"
 
 
-def _name(requirement: str) -> str:
-    return normalised(re.split(r"[^\w.-]", requirement)[0])
-
-
 @cache
 def uv_program() -> str:
     """Call it before starting threads: sysconfig, which it asks, is not safe among them."""
@@ -104,7 +101,7 @@ def compile_lines(
     *,
     isolated: bool = False,
 ) -> str:
-    """What uv pins for the lines of a requirements file. Raises Conflict if it finds nothing.
+    """What uv pins for the lines of a requirements file. Raises NoSolution if it finds nothing.
 
     With `isolated` it takes no settings from the working folder, which may be a stranger's.
     """
@@ -117,11 +114,11 @@ def compile_lines(
         listing = os.path.join(folder, "requirements.in")
         with open(listing, "w", encoding="utf-8", errors="replace") as file:
             file.write("\n".join(lines))
-        command += ["--directory", folder] * isolated
+        command += ["--directory", folder] if isolated else []
         outcome = child.run([*command, listing], host.variables, _DEADLINE)
     message = " ".join(re.sub(r"[^\x20-\x7e]", " ", outcome.errors).split())
     if outcome.status == 1 and "No solution found" in message:
-        raise Conflict(f"uv: {message[message.index('No solution') :]}")
+        raise NoSolution(f"uv: {message[message.index('No solution') :]}")
     if outcome.status != 0:
         raise InputError(f"--resolve: uv {outcome.failure or f'failed: {message[-400:]}'}")
     return outcome.output
@@ -137,24 +134,25 @@ def _scratch() -> Iterator[str]:
         raise InputError(f"--resolve: cannot write a temporary file: {why}") from error
 
 
-def _by_uv(plan: Plan, setup: Setup, host: Host, isolated: bool) -> tuple[Pin, ...]:
+def _by_uv(plan: Plan, setup: Setup, host: Host, isolated: bool) -> tuple[Requirement, ...]:
     options = []
     if plan.era:
         options += ["--exclude-newer", plan.era.isoformat()]
-        # An exact pin is no matter of age, and a maker's own site gives no dates.
-        exact = (pin for pin in setup.pins if re.search("==|@|^nvidia-", pin.requirement))
+        # The date does not apply to an exact pin, and upstream's own sites give no dates.
+        exact = (
+            p.name for p in setup.pins if p.url or "==" in p.specifier or is_nvidia_wheel(p.name)
+        )
         # uv reads a source release's metadata with today's Python, which old build tools fail on.
-        names = [*(_name(pin.requirement) for pin in exact), "setuptools", "wheel", "packaging"]
+        names = [*exact, "setuptools", "wheel", "packaging"]
         options += [f"--exclude-newer-package={name}=false" for name in names]
     output = compile_lines(
         requirement_lines(setup), _machine(plan), setup.python, host, options, isolated=isolated
     )
-    asked = {_name(pin.requirement): pin for pin in setup.pins}
-    lines = (line.strip() for line in output.splitlines())
+    asked = {pin.name: pin for pin in setup.pins}
+    pinned = parse_requirements(tuple(line.strip() for line in output.splitlines()))
     return tuple(
-        replace(asked.get(_name(line), Pin(line)), requirement=line)
-        for line in lines
-        if line[:1].isalnum()
+        replace(asked.get(p.name, p), specifier=p.specifier, extras=p.extras, url=p.url)
+        for p in pinned
     )
 
 
@@ -185,7 +183,7 @@ def _by_conda(plan: Plan, setup: Setup, host: Host, conda: str | None) -> tuple[
     if outcome.status != 0 or not answer.get("success"):
         problems = answer.get("solver_problems") or [answer.get("message") or outcome.complaint]
         said = " ".join(" ".join(dict.fromkeys(problems)).split())
-        raise Conflict(f"{conda} found no solution for {variables['CONDA_SUBDIR']}: {said}")
+        raise NoSolution(f"{conda} found no solution for {variables['CONDA_SUBDIR']}: {said}")
     linked = answer.get("actions", {}).get("LINK", ())
     return tuple(
         sorted(f"{p['name']}={p['version']}" for p in linked if p["name"] not in ("python", "pip"))

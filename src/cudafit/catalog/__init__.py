@@ -1,1 +1,1 @@
-"""What is known about GPUs, drivers and libraries: tables in `data/`, each read on first use."""
+"""What is known about GPUs, drivers, libraries and packages. docs/catalog.md describes it."""

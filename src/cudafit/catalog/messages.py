@@ -7,13 +7,9 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 import msgspec
-import tomli
 
-from cudafit.catalog._tables import DATA, Row
+from cudafit.catalog.tables import Row, load
 
-FOLDER = DATA / "messages"
-
-_PATTERNS = re.compile(r"^patterns = \[(?:.*'{3}|(?:\n.*)*?\n)\]$", re.MULTILINE)
 _CLASS_OR_SPACE = re.compile(r"\\.|\[(?:\\.|[^\]])*\]| [*?]| \+?")
 
 
@@ -28,10 +24,12 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 class Message(Row, frozen=True, kw_only=True):
     name: str
-    kind: Literal["clear", "vague", "warning", "cue"] = "clear"
+    kind: Literal["clear", "vague", "warning", "context"] = "clear"
     patterns: tuple[str, ...]
     examples: tuple[str, ...]
     means: str = ""
+    packages: tuple[str, ...] = ()
+    """Those that it is about, if it comes from two packages that do not go together."""
     cause: tuple[Cause, ...] = ()
     """The likeliest first."""
     also: tuple[str, ...] = ()
@@ -46,42 +44,28 @@ class Message(Row, frozen=True, kw_only=True):
 
 
 class Signature(NamedTuple):
-    """One pattern, with its row still unparsed: parsing them all would double the start-up."""
+    """One of a message's patterns."""
 
     written: str
-    row: str
+    message: Message
 
     @property
     def pattern(self) -> str:
         return _loosened(self.written)
 
-    @property
-    def message(self) -> Message:
-        return _parsed(self.row)
+
+def messages() -> tuple[Message, ...]:
+    return load("messages", Message)
 
 
 @cache
 def signatures() -> tuple[Signature, ...]:
-    found = []
-    for path in sorted(FOLDER.glob("*.toml")):
-        defaults, *rows = path.read_text(encoding="utf-8").split("\n[[row]]\n")
-        for row in rows:
-            listed = _PATTERNS.search(row)
-            for pattern in re.findall("'''(.+?)'''(?!')", listed[0] if listed else ""):
-                found.append(Signature(pattern, f"{defaults}\n[[row]]\n{row}"))
-    return tuple(found)
+    return tuple(Signature(pattern, row) for row in messages() for pattern in row.patterns)
 
 
 @cache
 def message_named(name: str) -> Message:
-    return next(each.message for each in signatures() if f'\nname = "{name}"\n' in each.row)
-
-
-@cache
-def _parsed(text: str) -> Message:
-    defaults = tomli.loads(text)
-    fields = defaults.pop("row")[0]
-    return msgspec.convert(defaults | fields, Message)
+    return next(row for row in messages() if row.name == name)
 
 
 def _loosened(pattern: str) -> str:

@@ -108,7 +108,7 @@ def _hint(word: str) -> str:
 
 def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted and not ctx.resilient_parsing:
-        from cudafit.catalog.date import catalog_date
+        from cudafit.catalog.tables import catalog_date
 
         click.echo(f"cudafit {__version__} (catalog of {catalog_date()})")
         ctx.exit()

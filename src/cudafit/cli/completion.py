@@ -9,16 +9,16 @@ from click.shell_completion import CompletionItem
 
 
 def _codes() -> Iterable[str]:
-    from cudafit.rules.judge import pages
+    from cudafit.rules.codes import pages
 
     return pages()
 
 
 def _packages() -> Iterable[str]:
-    from cudafit.catalog.packages import project_of
-    from cudafit.catalog.releases import projects
+    from cudafit.catalog.lookup import has_builds
+    from cudafit.catalog.specs import specs
 
-    return filter(project_of, projects())
+    return filter(has_builds, (spec.name for spec in specs()))
 
 
 def _systems() -> Iterable[str]:

@@ -28,7 +28,24 @@ _FORMAT_OPTIONS = (
         "--no-redact", is_flag=True, help="Keep user names, host names and secrets when sharing."
     ),
 )
-verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show all evidence.")
+
+
+def _set_verbosity(context: click.Context, parameter: click.Parameter, count: int) -> bool:
+    if count > 1:
+        import logging
+
+        logging.basicConfig(format="trace: %(message)s")
+        logging.getLogger("cudafit").setLevel(logging.DEBUG)
+    return count > 0
+
+
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    count=True,
+    callback=_set_verbosity,
+    help="Show all evidence; -vv also traces the resolver.",
+)
 _STRICT = click.option(
     "--strict", is_flag=True, help="Also exit with 1 for warnings and for unknown."
 )

@@ -50,7 +50,7 @@ _BY_NAME: dict[str, Via] = {
 @click.option("--force", is_flag=True, help="Let -o overwrite a file.")
 @click.option("--create", "folder", metavar="FOLDER", help="Build the plan in this new folder.")
 @click.option("--resolve", is_flag=True, help="Have uv and conda pin everything. Uses the network.")
-@click.option("--from-source", is_flag=True, help="Print how to compile TensorFlow or PyTorch.")
+@click.option("--from-source", is_flag=True, help="Print how to compile a framework.")
 @click.option("--python", metavar="PATH", help="Plan for this interpreter's version.")
 @machine_options
 @output_options
@@ -85,7 +85,7 @@ def plan(
     from cudafit.render.plan import plan_view
 
     if not requirements and not files:
-        raise click.UsageError("Name a package, such as torch, or give -r FILE.")
+        raise click.UsageError("Name a package, or give -r FILE.")
     if from_source and (path or resolve):
         raise click.UsageError(
             "--from-source prints a recipe, so it takes neither -o nor --resolve."

@@ -24,7 +24,7 @@ def why(code: str | None, output: Output) -> int:
     import difflib
 
     from cudafit.render.why import codes_view, why_view
-    from cudafit.rules.judge import pages
+    from cudafit.rules.codes import pages
 
     known = pages()
     if code is None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from cudafit.catalog.specs import spec_of
 from cudafit.export.files import plan_file
 from cudafit.export.shell import assignment, edit, line, quoted, usual_shell
 from cudafit.export.steps import filling, in_place, making, pip_of
@@ -74,7 +75,7 @@ def _from_source(build: SourceBuild, shell: Shell) -> Iterator[str]:
 
 
 def action_commands(change: Action, env: Environment) -> Iterator[str]:
-    """For the environment that the Stack was read from, with that environment's own installer."""
+    """In the examined environment, with its own installer."""
     shell = usual_shell(env.machine.os)
     if isinstance(change, SetVariable):
         yield edit(change, shell, env.machine.variable(change.name), "")
@@ -91,13 +92,13 @@ def action_commands(change: Action, env: Environment) -> Iterator[str]:
 
 
 def _by_hand(setup: Setup, shell: Shell) -> Iterator[str]:
-    for text in setup.system:
-        where = (
+    for download in setup.system:
+        how = (
             "; copy its files into the toolkit's folder"
-            if text.startswith("cuDNN")
+            if download.cudnn
             else ", without its driver"
         )
-        yield remark(f"install {text} from NVIDIA's archive{where}", shell)
+        yield remark(f"install {download} from NVIDIA's archive{how}", shell)
 
 
 def _each_time(setup: Setup, shell: Shell, prefix: str) -> Iterator[str]:
@@ -118,8 +119,10 @@ def _rebuild(change: Rebuild, env: Environment, shell: Shell) -> Iterator[str]:
     numbers = [f"{capability.major}{capability.minor}" for capability in change.capabilities]
     if change.cuda:
         yield remark(f"install CUDA Toolkit {change.cuda}, and set CUDA_HOME to it", shell)
-    if package and package.build and "torch" in (package.build.extends, package.build.framework):
-        yield assignment("TORCH_CUDA_ARCH_LIST", ";".join(map(str, change.capabilities)), shell)
+    build = package.build if package else None
+    extensions = spec_of(build.extends or build.framework if build else None).extensions
+    if extensions and extensions.arch_variable:
+        yield assignment(extensions.arch_variable, ";".join(map(str, change.capabilities)), shell)
     else:
         # nvcc adds these to whatever flags the package's build gives it.
         flags = " ".join(f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers)
@@ -131,5 +134,5 @@ def _rebuild(change: Rebuild, env: Environment, shell: Shell) -> Iterator[str]:
         )
         return
     yield remark("delete the build folder in its source, if there is one", shell)
-    fresh = ["--no-cache-dir", "--no-build-isolation", *["-e"] * change.editable]
+    fresh = ["--no-cache-dir", "--no-build-isolation", *(["-e"] if change.editable else [])]
     yield line(pip_of(env).reinstall(*fresh, change.source), shell)

@@ -6,8 +6,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cudafit.export.shell import edit
-from cudafit.model.action import Pin, Setup
+from cudafit.model.action import Setup
 from cudafit.model.plan import PlanFile, Shell, Via
+from cudafit.model.requirement import Requirement
 
 CHANNEL = ("--override-channels", "-c", "conda-forge")
 FILE_NAMES: dict[Via, str] = {
@@ -18,8 +19,8 @@ FILE_NAMES: dict[Via, str] = {
 }
 
 
-def sources(pins: Sequence[Pin]) -> list[tuple[str, str]]:
-    """A maker's site is an extra one, so that the user's own index still serves the rest."""
+def sources(pins: Sequence[Requirement]) -> list[tuple[str, str]]:
+    """Upstream's site is an extra one, so that the user's own index still serves the rest."""
     pairs = (
         pair
         for pin in pins
@@ -28,10 +29,11 @@ def sources(pins: Sequence[Pin]) -> list[tuple[str, str]]:
     return list(dict.fromkeys((option, url) for option, url in pairs if url))
 
 
-def install_words(pins: Sequence[Pin], uv: bool) -> list[str]:
-    words = [pin.requirement for pin in pins] + [word for pair in sources(pins) for word in pair]
-    # uv would otherwise take every package that the maker's site has from there alone.
-    return words + ["--index-strategy", "unsafe-best-match"] * (uv and "--extra-index-url" in words)
+def install_words(pins: Sequence[Requirement], uv: bool) -> list[str]:
+    words = [str(pin) for pin in pins] + [word for pair in sources(pins) for word in pair]
+    # uv would otherwise take every package that upstream's site has from there alone.
+    has_two = uv and "--extra-index-url" in words
+    return [*words, "--index-strategy", "unsafe-best-match"] if has_two else words
 
 
 def conda_specs(setup: Setup) -> tuple[str, ...]:
@@ -58,7 +60,8 @@ def _text(value: str) -> str:
 
 
 def _notes(setup: Setup, via: Via) -> Iterator[str]:
-    yield from [f"For Python {setup.python}."] * (via == "pip")
+    if via == "pip":
+        yield f"For Python {setup.python}."
     yield from (f"Also needs {text}." for text in setup.system)
     prefix = '"$CONDA_PREFIX"' if via == "conda" else '"$VIRTUAL_ENV"'
     for change in setup.variables:
@@ -67,15 +70,13 @@ def _notes(setup: Setup, via: Via) -> Iterator[str]:
 
 
 def requirement_lines(setup: Setup) -> list[str]:
-    return [" ".join(pair) for pair in sources(setup.pins)] + [
-        pin.requirement for pin in setup.pins
-    ]
+    return [" ".join(pair) for pair in sources(setup.pins)] + [str(pin) for pin in setup.pins]
 
 
 def _pyproject(setup: Setup) -> Iterator[str]:
     yield from ("[project]", f"name = {_text(f'{setup.name}-env')}", 'version = "0"')
     yield f'requires-python = "=={setup.python}.*"'
-    yield from ("dependencies = [", *(f"    {_text(pin.requirement)}," for pin in setup.pins), "]")
+    yield from ("dependencies = [", *(f"    {_text(str(pin))}," for pin in setup.pins), "]")
     if pairs := sources(setup.pins):
         yield from ("", "[tool.uv]", 'index-strategy = "unsafe-best-match"')
         for option in dict.fromkeys(option for option, _ in pairs):

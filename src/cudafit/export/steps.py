@@ -26,7 +26,7 @@ class Pip(NamedTuple):
         return self.install("--force-reinstall", "--no-deps", *words)
 
     def uninstall(self, *names: str) -> Words:
-        return (*self._start("uninstall"), *["-y"] * (not self.uv), *names)
+        return (*self._start("uninstall"), *([] if self.uv else ["-y"]), *names)
 
     def _start(self, verb: str) -> Words:
         if self.uv:
@@ -41,7 +41,7 @@ def pip_of(env: Environment) -> Pip:
 
 
 def in_place(setup: Setup, env: Environment) -> Iterator[Words]:
-    """For the environment that the Stack was read from, with that environment's own installer."""
+    """In the examined environment, with its own installer."""
     pip, python = pip_of(env), env.python
     if setup.remove:
         yield pip.uninstall(*setup.remove)

@@ -23,6 +23,8 @@ class Files:
         self.host, self.cache = host, cache
         self.damaged: dict[str, str] = {}
         """Each file that could not be read, with the reason."""
+        self.not_binaries: set[str] = set()
+        """Those of them that are absent, or are some other kind of file."""
         self._binaries: dict[tuple[str, bool], Binary | None] = {}
         self._ld_cache: dict[str, list[str]] | None = None
 
@@ -41,6 +43,8 @@ class Files:
                 source = Source(file)
                 if binary := read_binary(source, code=code):
                     return binary
+                if source.size:
+                    self.not_binaries.add(path)
                 raise FormatError("it is not a binary" if source.size else "it is empty")
 
         if (path, code) not in self._binaries:
@@ -52,6 +56,8 @@ class Files:
             return self.cache.get(f"{what} {self.stamp(path)}", kind, read)
         except (OSError, FormatError) as error:
             self.damaged[path] = reason(error)
+            if isinstance(error, FileNotFoundError):
+                self.not_binaries.add(path)
             return None
 
     @contextmanager

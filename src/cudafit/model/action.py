@@ -1,14 +1,13 @@
 """Changes to a machine or an environment, as values. Only `export` turns them into commands."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from cudafit.model.package import Package
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 
 
-class SetVariable(Struct, frozen=True, tag=True):
+class SetVariable(Struct, frozen=True):
     """With nothing to put first or to remove, the variable is unset."""
 
     name: str
@@ -17,22 +16,28 @@ class SetVariable(Struct, frozen=True, tag=True):
     inside: bool = False
     """The entries of `first` are relative to the environment's folder."""
     option: str | None = None
-    """The variable is no list; it is set to this text and the one entry of `first`."""
+    """The variable is not a list; it is set to this text followed by the one entry of `first`."""
 
 
-class CallFirst(Struct, frozen=True, tag=True):
+class CallFirst(Struct, frozen=True):
     """A line for the user's program, after which a package finds NVIDIA's wheels."""
 
     package: str
     call: str
 
 
-class Pin(Struct, frozen=True):
-    """A requirement in pip's syntax, and the maker's own site if the usual index lacks it."""
+class Download(Struct, frozen=True):
+    """What only NVIDIA's installers provide: a toolkit, or a cuDNN for that toolkit."""
 
-    requirement: str
-    index_url: str | None = None
-    find_links: str | None = None
+    cuda: Version
+    cudnn: Version | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"cuDNN {self.cudnn} for CUDA {self.cuda}"
+            if self.cudnn
+            else f"CUDA Toolkit {self.cuda}"
+        )
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -41,36 +46,53 @@ class Setup(Struct, frozen=True, kw_only=True):
     python: Version | None = None
     """For a new environment."""
     name: str = "gpu"
-    system: tuple[str, ...] = ()
-    """What only NVIDIA's installers bring."""
+    system: tuple[Download, ...] = ()
     remove: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
-    pins: tuple[Pin, ...] = ()
+    pins: tuple[Requirement, ...] = ()
     restore: tuple[str, ...] = ()
-    """Requirements to install again, since another package has touched their files."""
+    """Requirements to install again, since another package has overwritten their files."""
     variables: tuple[SetVariable, ...] = ()
     calls: tuple[str, ...] = ()
     """What the user's program must call first."""
 
 
-class Install(Struct, frozen=True, tag=True):
+class Install(Struct, frozen=True):
     setup: Setup
-    packages: tuple[Package, ...]
+    packages: tuple[Package, ...] = ()
     """As the catalog predicts them afterwards."""
 
 
-class Rebuild(Struct, frozen=True, tag=True):
+class Rebuild(Struct, frozen=True):
     package: str
     capabilities: tuple[Version, ...]
     cuda: Version | None = None
     """Another toolkit to compile with."""
     source: str | None = None
-    """What to hand pip, where the installer recorded it."""
+    """What to give pip, where the installer recorded it."""
     editable: bool = False
 
 
-class UseDriver(Struct, frozen=True, tag=True):
+class UseDriver(Struct, frozen=True):
     version: Version
 
 
-Action = SetVariable | CallFirst | Install | Rebuild | UseDriver
+class EditFile(Struct, frozen=True):
+    """A line of a project's file has to change, in the way that the fix's summary says."""
+
+    path: str
+    line: int | None
+
+
+Action = SetVariable | CallFirst | Install | Rebuild | UseDriver | EditFile
+
+
+class Fix(Struct, frozen=True):
+    """A fix without actions is a step for the user to take by hand."""
+
+    summary: str
+    commands: tuple[str, ...] = ()
+    """`export` adds the commands of the actions."""
+    actions: tuple[Action, ...] = ()
+    predicted: bool = False
+    """On the changed environment the rules no longer find the problem, and find no new one."""

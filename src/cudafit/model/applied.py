@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cudafit.model.action import SetVariable
+from cudafit.model.action import Fix, SetVariable
 from cudafit.model.plan import Plan
-from cudafit.model.report import Finding, Fix, Report
+from cudafit.model.report import Finding, Report
 from cudafit.model.verification import Verification
 
 Ending = Literal["not-needed", "by-hand", "declined", "applied", "rolled-back", "half-done"]

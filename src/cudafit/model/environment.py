@@ -1,6 +1,4 @@
-"""Everything known about one set-up. Every reader yields one, and the same rules judge it."""
-
-from __future__ import annotations
+"""Everything known about one set-up. Every source yields one, and the same rules judge it."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from cudafit.model.machine import Machine
 from cudafit.model.package import Build, Package
 from cudafit.model.probe_run import ProbeRun
 from cudafit.model.project import Project
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 
 
@@ -42,14 +41,10 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     python: Python = Python()
     packages: tuple[Package, ...] = ()
     """In import order: of two with one name, the first wins."""
+    requirements: tuple[Requirement, ...] = ()
+    """Other packages that are to be installed, in versions that the installer will choose."""
     compiling: bool = False
     """The user is building CUDA code, so that the toolkit and the compiler matter."""
-    to_install: bool = False
-    """The packages are not yet on this machine, so an installer would hold them to their tags."""
-    told: bool = False
-    """Its facts come from a text, and not from the machine."""
-    guessed: tuple[str, ...] = ()
-    """The packages of which a text gives the version, and leaves the build open."""
     log_matches: tuple[LogMatch, ...] = ()
     project: Project | None = None
     probe_runs: tuple[ProbeRun, ...] = ()
@@ -59,8 +54,13 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     def package(self, name: str) -> Package | None:
         return next((package for package in self.packages if package.name == name), None)
 
+    @property
+    def is_from_text(self) -> bool:
+        """Its facts come from a log or a report, and were not read on the machine."""
+        return self.machine.is_stated
+
     def builds(self) -> Iterator[tuple[Package, Build]]:
-        """Frameworks first, since the others stand on them."""
+        """Frameworks first, since the others are built on them."""
         found = [(package, package.build) for package in self.packages if package.build]
         return iter(sorted(found, key=lambda pair: pair[1].framework is None))
 

@@ -1,7 +1,5 @@
 """Where a fact came from, and what could not be learnt."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +15,22 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     basis: Basis = "measured"
     detail: bool = False
     """Left out of the short report."""
+    quotation: str | None = None
+    """The words of a log's line, if this fact is that line."""
+
+
+class Location(Struct, frozen=True):
+    """A place in a file, and the text that stands there."""
+
+    path: str
+    line: int | None
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+    def fact(self, predicate: str, detail: bool = False) -> Evidence:
+        return Evidence(f"{self} {predicate}.", self.path, self.line, "declared", detail)
 
 
 class Gap(Struct, frozen=True, omit_defaults=True):

@@ -25,6 +25,11 @@ class Gpu(Struct, frozen=True, omit_defaults=True):
     mig_instances: int | None = None
     """None unless MIG is on."""
 
+    @property
+    def has_name(self) -> bool:
+        """False for one that is known only by its compute capability."""
+        return self.name != f"GPU {self.capability}"
+
 
 class Status(Struct, frozen=True):
     """An error that the driver returned."""
@@ -47,7 +52,7 @@ class DriverLibrary(Struct, frozen=True, omit_defaults=True):
 class Driver(Struct, frozen=True, omit_defaults=True):
     version: Version | None = None
     cuda: Version | None = None
-    """Its CUDA level, which nvidia-smi prints as "CUDA Version"."""
+    """The driver's CUDA version, which nvidia-smi prints as "CUDA Version"."""
     origin: Evidence | None = None
     library: DriverLibrary | None = None
     library_searched: tuple[str, ...] | None = None
@@ -91,12 +96,14 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     """The toolkit that the user states, or else the first one found."""
     cudnn: Version | None = None
     """The cuDNN that the user states."""
+    is_stated: bool = False
+    """It is known only from what a text says."""
 
     def variable(self, name: str) -> str | None:
         return dict(self.variables).get(name)
 
     def static_facts(self) -> Machine:
-        """Without what passes: variables, memory in use, and faults of the driver's state."""
+        """Without what is temporary: variables, memory in use, and the driver's errors."""
         gpus = self.gpus and tuple(
             Gpu(g.name, g.capability, g.origin, visible=g.visible) for g in self.gpus
         )
@@ -118,7 +125,7 @@ class MachineOverrides(Struct, frozen=True):
     cuda: Version | None = None
     cudnn: Version | None = None
     snapshot: str | None = None
-    """A file that stands in for this machine; the rest is laid over it."""
+    """A file that stands in for this machine; the other options override it."""
 
 
 NO_OVERRIDES = MachineOverrides()

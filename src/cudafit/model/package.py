@@ -1,8 +1,5 @@
 """A package, what it was built for, and how the loader answers what it asks for."""
 
-from __future__ import annotations
-
-import re
 from typing import Literal
 
 from msgspec import Struct
@@ -15,11 +12,8 @@ from cudafit.model.version import Version
 Precedence = Literal["before-variables", "usual", "doubtful"]
 """Where a step of the loader's search stands. No entry on LD_LIBRARY_PATH or PATH can override
 `before-variables`. Only some builds of Python take a `doubtful` step."""
-
-
-def normalised(name: str) -> str:
-    """A package's name, as pip compares it."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+BY_PYTHON = "Python"
+"""Stands for the binary that needs a library, where Python code opens it."""
 
 
 def base_name(path: str) -> str:
@@ -52,6 +46,7 @@ class NeededLibrary(Struct, frozen=True, omit_defaults=True):
 
     name: str
     needed_by: str
+    """The binary that names it, or BY_PYTHON."""
     optional: bool = False
     """Only some features fail without it."""
     state: Literal["found", "missing", "not-looked-for"] = "not-looked-for"
@@ -85,13 +80,13 @@ class Module(Struct, frozen=True, omit_defaults=True):
     code: Code
 
 
-class Build(Struct, frozen=True, omit_defaults=True):
+class Build(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """The GPU side of a package."""
 
     origin: Evidence
     """What says that it is, or is not, a CUDA build, and for which CUDA."""
     framework: str | None = None
-    """The framework that it is: torch, tensorflow, jax, onnxruntime or cupy."""
+    """The framework that it is, by the name of its folder in the catalog."""
     extends: str | None = None
     """The framework that it was compiled against."""
     uses_gpu: bool = True
@@ -114,6 +109,8 @@ class Build(Struct, frozen=True, omit_defaults=True):
     """The ptxas and libdevice that it would find at run time."""
     preloader: str | None = None
     """A call with which a program can make it load NVIDIA's wheels."""
+    code_source: Literal["binary", "log", "measured", "inferred", "documented"] = "binary"
+    """How its GPU code is known. The last three are the kinds of row in the catalog."""
 
 
 class Package(Struct, frozen=True, omit_defaults=True):
@@ -131,6 +128,11 @@ class Package(Struct, frozen=True, omit_defaults=True):
     editable: bool = False
     overwritten_by: str | None = None
     """Another package, whose files replaced this one's."""
+    basis: Literal["installed", "stated", "guessed", "requested"] = "installed"
+    """It was read from disk; a text names it; a text names it and leaves its build open; or it is
+    yet to be installed, so that an installer will hold it to its tags and requirements."""
+    is_own_code: bool = False
+    """It stands for the user's program or project, and `name` is only what a message calls it."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()

@@ -1,37 +1,18 @@
 """A repository, as far as it bears on GPUs. Paths are relative to its folder, with slashes."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct
 
 from cudafit.model.code import Code, Fatbins, in_order
-from cudafit.model.evidence import Evidence
+from cudafit.model.evidence import Location
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 
-ITSELF = "this project"
-"""The name of the Package that stands for what the project compiles."""
-
-BY_TORCH, FROM_SHELL = "CUDAExtension", "$TORCH_CUDA_ARCH_LIST"
-"""The settings of a torch extension that states no targets, without and with that variable."""
-
+THIS_PROJECT = "this project"
+"""What messages call the code that the project compiles."""
 Form = Literal["item", "arch", "value", "fixed"]
 """One of a list; a lone -arch, which -gencode may follow; room for one target; not editable."""
-
-
-class Location(Struct, frozen=True):
-    """Something that a file says."""
-
-    path: str
-    line: int | None
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}" if self.line else self.path
-
-    def fact(self, words: str) -> Evidence:
-        return Evidence(f"{self} {words}.", self.path, self.line, "declared")
 
 
 class Flag(Struct, frozen=True, kw_only=True):
@@ -56,10 +37,13 @@ class ArchFlagGroup(Struct, frozen=True, kw_only=True):
     path: str
     line: int
     setting: str
-    """nvcc, or the name of a list such as TORCH_CUDA_ARCH_LIST."""
+    """nvcc, or the name of the variable or the framework's builder that sets them."""
+    framework: str | None = None
+    """The framework that picks the targets, if the project states none. Any flags are then from
+    that framework's variable in the user's shell."""
     flags: tuple[Flag, ...] = ()
     computed: bool = False
-    """The build works further targets out as it runs."""
+    """The build computes further targets as it runs."""
     role: Literal["main", "other", "aside"] = "main"
     """`other` is a second way to build, such as a Dockerfile; `aside` is for tests or releases."""
 
@@ -116,20 +100,12 @@ class ApiUse(Struct, frozen=True, kw_only=True):
     source: str = ""
 
 
-class Demand(Struct, frozen=True):
-    """A requirement; the spot's text is in pip's syntax."""
-
-    name: str
-    versions: str
-    location: Location
-
-
 class Manifest(Struct, frozen=True, kw_only=True):
     """What one file says that the project needs."""
 
     path: str
     kind: Literal["requirements", "metadata", "environment", "image", "lock", "readme"]
-    demands: tuple[Demand, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     """Python, CUDA and cuDNN go by the names python, cuda and cudnn."""
     indexes: tuple[Location, ...] = ()
     """Each text is one of pip's options with its value."""
@@ -145,7 +121,7 @@ class Stage(Struct, frozen=True, kw_only=True):
     cudnn: Version | None = None
     flavour: Literal["base", "runtime", "devel", "cpu"] | None = None
     compiles: Location | None = None
-    demands: tuple[Demand, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     brings_cuda: bool = False
     """It installs CUDA's packages itself."""
 
@@ -163,16 +139,23 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     artifacts: tuple[BuildArtifact, ...] = ()
     empty_submodules: tuple[Location, ...] = ()
     frameworks: tuple[str, ...] = ()
-    """Those that it stands on, the main one first."""
+    """Those that it is built on, the main one first."""
     imports: tuple[str, ...] = ()
     uses: tuple[ApiUse, ...] = ()
-    mixed_keras: tuple[Location, ...] = ()
+    gpu_packages: tuple[str, ...] = ()
+    """The other packages with GPU code that it requires."""
+    mixed_implementations: tuple[tuple[str, Location], ...] = ()
+    """Where it takes a package's classes both from that package and from a framework's copy."""
     device_settings: tuple[Location, ...] = ()
     """Each text is a value of CUDA_VISIBLE_DEVICES."""
     manifests: tuple[Manifest, ...] = ()
-    demands: tuple[Demand, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     """Those of the usual way to install it."""
     stages: tuple[Stage, ...] = ()
     gpuless_services: tuple[Location, ...] = ()
-    replaced: tuple[tuple[str, str], ...] | None = None
-    """Where the Stack holds a plan's packages: names and versions of those installed now."""
+    is_planned: bool = False
+    """The environment's packages are those of a plan for this project."""
+
+    @property
+    def uses_gpu_packages(self) -> bool:
+        return bool(self.frameworks or self.gpu_packages)

@@ -1,52 +1,75 @@
-"""What the rules make of a Stack."""
+"""What the rules conclude about an environment."""
 
 from __future__ import annotations
 
-from typing import Literal, get_args
+from collections.abc import Hashable
+from typing import Literal
 
 from msgspec import Struct
 
-from cudafit.model.action import Action
+from cudafit.model.action import Fix
 from cudafit.model.binary import Binary
 from cudafit.model.code import Support
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence, Gap, Layer
+from cudafit.model.outcome import Result
+from cudafit.model.problem import Confidence, Problem, Severity
 from cudafit.model.version import Version
 
-Severity = Literal["error", "warning", "note"]
-Confidence = Literal["certain", "likely", "possible"]
 Verdict = Literal["fits", "broken", "unknown"]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-"""The gravest first."""
 
 
-class Fix(Struct, frozen=True):
-    summary: str
-    commands: tuple[str, ...] = ()
-    """`export` makes these from the changes, where there are any."""
-    changes: tuple[Action, ...] = ()
-    predicted: bool = False
-    """On the changed Stack the rules no longer find the fault, and find no new one."""
+class Finding(Struct, frozen=True):
+    """A problem in words. A log's messages may have changed its severity and confidence."""
 
-
-class Finding(Struct, frozen=True, kw_only=True):
-    """Worded as facts, then what follows from them, then the steps, cheapest first."""
-
-    code: str
-    severity: Severity = "error"
-    confidence: Confidence = "certain"
+    problem: Problem
+    severity: Severity
+    confidence: Confidence
     summary: str
     evidence: tuple[Evidence, ...]
     effect: str
     fixes: tuple[Fix, ...]
-    layer: Layer
-    subject: str | None = None
-    """The package concerned."""
     consequences: tuple[Finding, ...] = ()
-    rivals: tuple[Finding, ...] = ()
+    other_causes: tuple[Finding, ...] = ()
     """Other causes that the text does not rule out, the likeliest first."""
     question: Fix | None = None
     """What would decide among them."""
+
+    @staticmethod
+    def of(problem: Problem, env: Environment) -> Finding:
+        summary, evidence, effect, fixes = problem.describe(env)
+        return Finding(
+            problem,
+            problem.severity,
+            problem.confidence,
+            summary,
+            tuple(evidence),
+            effect,
+            tuple(fixes),
+        )
+
+    @property
+    def identity(self) -> Hashable:
+        """It is equal for findings that say the same, though of different GPUs or machines."""
+        return (
+            type(self.problem.root),
+            self.code,
+            self.severity,
+            self.subject,
+            self.problem.root.about,
+        )
+
+    @property
+    def code(self) -> str:
+        return self.problem.code
+
+    @property
+    def layer(self) -> Layer:
+        return self.problem.layer
+
+    @property
+    def subject(self) -> str | None:
+        return self.problem.subject
 
     @property
     def family(self) -> tuple[Finding, ...]:
@@ -60,6 +83,8 @@ class Report(Struct, frozen=True):
     findings: tuple[Finding, ...]
     gaps: tuple[Gap, ...]
     assumed: tuple[str, ...] = ()
+    results: tuple[Result, ...] = ()
+    """What every rule concluded, passes included."""
 
     def every_finding(self) -> list[Finding]:
         """Also those that are folded under a cause."""

@@ -1,45 +1,92 @@
-"""The requirements in a package's metadata, read without the cost of importing `packaging`."""
+"""A requirement, whether a user typed it, a project lists it, or a package's metadata states it."""
 
-from __future__ import annotations
+from functools import cache, lru_cache
 
-import re
-from functools import lru_cache
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
-from cudafit.model.package import normalised
-
-_REQUIREMENT = re.compile(r"([\w.-]+) *(?:\[(.*?)\])? *\(?([^;()@]*)\)? *(?:;(.*))?")
+from cudafit.model.evidence import Location
+from cudafit.model.version import Version
 
 
-class Need(NamedTuple):
-    """One line of a package's metadata. Markers for the platform are taken to hold."""
-
+class Requirement(Struct, frozen=True):
     name: str
-    versions: str
-    extra: str | None
-    by_python: bool
-    """It holds for some versions of Python only."""
-    marked: bool = False
-    """It has a marker of any kind."""
+    """Normalised, as pip compares names."""
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    url: str | None = None
+    index_url: str | None = None
+    find_links: str | None = None
+    """These two give upstream's own site, for a build that PyPI lacks."""
+    is_constraint: bool = False
+    """It limits the package's version, and does not ask for the package."""
+    origin: Location = Location("", None, "")
+
+    def __str__(self) -> str:
+        """In pip's syntax, without the marker."""
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return self.name + extras + (f" @ {self.url}" if self.url else self.specifier)
+
+    def applies(
+        self, os: str | None, arch: str | None, python: Version | None, extra: str = ""
+    ) -> bool:
+        """Whether its marker holds. One about the Python does not, if the Python is not known."""
+        return not self.marker or _holds(self.marker, os, arch, python, extra)
+
+
+def normalised(name: str) -> str:
+    """A package's name, as pip compares it."""
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name)
+
+
+@cache
+def _parse(text: str) -> Requirement | None:
+    from packaging import requirements
+
+    try:
+        parsed = requirements.Requirement(text)
+    except (requirements.InvalidRequirement, RecursionError):
+        return None
+    name, extras = normalised(parsed.name), tuple(sorted(parsed.extras))
+    return Requirement(name, str(parsed.specifier), extras, str(parsed.marker or ""), parsed.url)
+
+
+def parse_requirement(text: str, path: str = "", line: int | None = None) -> Requirement | None:
+    """None if the text is not a requirement in pip's syntax."""
+    found = _parse(text)
+    return replace(found, origin=Location(path, line, text)) if found and path else found
 
 
 @lru_cache(maxsize=4096)
-def needs_of(requires: tuple[str, ...]) -> tuple[Need, ...]:
-    found = []
-    for parts in filter(None, map(_REQUIREMENT.fullmatch, requires)):
-        marker = parts[4] or ""
-        extra = re.search(r"extra *== *['\"](.+?)['\"]", marker)
-        versions = parts[3].replace(" ", "")
-        name, by_python = normalised(parts[1]), "python" in marker
-        found.append(Need(name, versions, extra[1] if extra else None, by_python, bool(marker)))
-    return tuple(found)
+def parse_requirements(texts: tuple[str, ...]) -> tuple[Requirement, ...]:
+    """For a package's metadata. Lines that are not valid are left out, as pip leaves them out."""
+    return tuple(filter(None, map(_parse, texts)))
 
 
-def need_of(requirement: str) -> Need | None:
-    """None for one that is given by its address."""
-    return next(iter(needs_of((requirement,))), None)
+@cache
+def _holds(
+    marker: str, os: str | None, arch: str | None, python: Version | None, extra: str
+) -> bool:
+    from packaging.markers import Marker
 
-
-def public(version: str) -> str:
-    """2.5.1 for 2.5.1+cu124."""
-    return version.partition("+")[0]
+    if python is None and ("python_version" in marker or "python_full_version" in marker):
+        return False
+    systems = {"windows": ("win32", "Windows", "nt"), "macos": ("darwin", "Darwin", "posix")}
+    platform, system, os_name = systems.get(os or "", ("linux", "Linux", "posix"))
+    arch, python = arch or "x86_64", python or Version("3.0")
+    values = {
+        "sys_platform": platform,
+        "platform_system": system,
+        "os_name": os_name,
+        "platform_machine": "AMD64" if (os, arch) == ("windows", "x86_64") else arch,
+        "python_version": str(python.cut(2)),
+        "python_full_version": str(python) if len(python.parts) > 2 else f"{python}.0",
+        "extra": extra,
+    }
+    try:
+        return Marker(marker).evaluate(values)
+    except (ValueError, KeyError):
+        return False

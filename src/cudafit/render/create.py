@@ -22,7 +22,7 @@ def write_downloads(page: Page, plan: Plan) -> None:
     places: dict[str, list[str]] = {}
     for pin in setup.pins:
         place = pin.index_url or pin.find_links or "your package index"
-        places.setdefault(place, []).append(pin.requirement)
+        places.setdefault(place, []).append(str(pin))
     texts += [f"From {place}: {', '.join(pins)}." for place, pins in places.items()]
     texts += ["Also all that these require, which may be several GB."] * (not plan.resolved)
     write_section(page, Section("To download", tuple(texts)))

@@ -11,7 +11,7 @@ from cudafit.model.report import Finding, Verdict
 from cudafit.render.document import Document, report_document
 from cudafit.render.findings import finding_sections, headline
 from cudafit.render.view import Section, View
-from cudafit.rules.base import listed
+from cudafit.rules.phrases import listed
 
 _LETTERS = "AB"
 _WITH_ARTICLE = ("GPU", "Driver", "Driver's state", "System", "Processor", "Container")

@@ -10,7 +10,8 @@ from cudafit.model.environment import Environment
 from cudafit.model.package import Package
 from cudafit.model.plan import Plan, Shell
 from cudafit.model.report import Finding, Inspected, Inspection, Report
-from cudafit.render.summary import cudnn_in_use, is_named, shown_packages
+from cudafit.render.actions import fix_actions
+from cudafit.render.summary import cudnn_in_use, shown_packages
 
 SCHEMA = 1
 
@@ -26,7 +27,7 @@ def report_document(report: Report) -> Document:
     return {
         "verdict": report.verdict,
         "stack": _stack(report.environment),
-        "findings": [_finding(finding) for finding in report.findings],
+        "findings": [_finding(finding, report.environment) for finding in report.findings],
         "gaps": [gap.text for gap in report.gaps],
         "assumed": report.assumed,
     }
@@ -82,36 +83,36 @@ def _stack(env: Environment) -> Document:
     }
 
 
-def _finding(finding: Finding) -> Document:
+def _finding(finding: Finding, env: Environment) -> Document:
     question = finding.question
     return {
         "code": finding.code,
         "severity": finding.severity,
         "confidence": finding.confidence,
         "summary": finding.summary,
-        "package": finding.subject if finding.subject and is_named(finding.subject) else None,
+        "package": None if finding.problem.is_in_own_code else finding.subject,
         "evidence": [
             {"text": fact.text, "path": fact.path, "line": fact.line, "basis": fact.basis}
             for fact in finding.evidence
         ],
         "effect": finding.effect,
-        "fixes": _fixes(finding),
-        "consequences": [_finding(other) for other in finding.consequences],
+        "fixes": _fixes(finding, env),
+        "consequences": [_finding(other, env) for other in finding.consequences],
         "other_causes": [
-            {"code": rival.code, "summary": rival.summary, "fixes": _fixes(rival)}
-            for rival in finding.rivals
+            {"code": cause.code, "summary": cause.summary, "fixes": _fixes(cause, env)}
+            for cause in finding.other_causes
         ],
         "question": question and {"summary": question.summary, "commands": question.commands},
     }
 
 
-def _fixes(finding: Finding) -> list[Document]:
+def _fixes(finding: Finding, env: Environment) -> list[Document]:
     return [
         {
             "summary": fix.summary,
             "commands": fix.commands,
             "predicted": fix.predicted,
-            "actions": [],
+            "actions": fix_actions(fix, env),
         }
         for fix in finding.fixes
     ]

@@ -49,12 +49,12 @@ def _closing(found: Explanation) -> str | None:
     if report.verdict == "broken":
         return None
     if "program-error" in codes:
-        if any(finding.rivals for finding in report.findings):
+        if any(finding.other_causes for finding in report.findings):
             return "the program itself is the likeliest cause, and the text cannot tell for sure."
         return "the error is the program's own; nothing shows the environment to be at fault."
     more = (
         ""
-        if not report.environment.told
+        if not report.environment.is_from_text
         else " On the machine itself, `cudafit check` reads far more."
     )
     if found.unrecognised:

@@ -5,20 +5,21 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 
-from cudafit.catalog.packages import project_of
+from cudafit.catalog.lookup import has_builds
+from cudafit.catalog.specs import family_name
 from cudafit.export.shell import edit, line, usual_shell
-from cudafit.model.action import Install, UseDriver
+from cudafit.model.action import Fix, Install, UseDriver
 from cudafit.model.applied import Fixed, Offer
 from cudafit.model.environment import Environment
 from cudafit.model.machine import Machine
-from cudafit.model.report import Fix, Report
+from cudafit.model.report import Report
 from cudafit.render.document import Document, report_document
 from cudafit.render.page import Page
 from cudafit.render.report import TONES, write_report
 from cudafit.render.summary import label
 from cudafit.render.text import write_section
 from cudafit.render.view import Section, View
-from cudafit.rules.base import listed
+from cudafit.rules.phrases import listed
 
 
 def write_offer(page: Page, offer: Offer, report: Report) -> None:
@@ -106,12 +107,12 @@ def _fix_paragraphs(fixed: Fixed) -> tuple[str, ...]:
 
 
 def _steps_by_hand(fixes: tuple[Fix, ...], env: Environment) -> Iterator[Section]:
-    changes = [change for fix in fixes for change in fix.changes]
+    changes = [change for fix in fixes for change in fix.actions]
     installs = [change for change in changes if isinstance(change, Install)]
     shared = env.python.kind not in ("venv", "conda")
     if installs and (shared or installs[0].setup.python):
-        projects = (project_of(package.name) for package, _ in env.builds())
-        if names := list(dict.fromkeys(filter(None, projects))):
+        projects = (family_name(p.name) for p, _ in env.builds() if has_builds(p.name))
+        if names := list(dict.fromkeys(projects)):
             words = ["cudafit", "plan", *names, "--create", "gpu-env"]
             command = line(words, usual_shell(env.machine.os))
             yield Section("", ("To get an environment of your own that fits:",), lines=(command,))

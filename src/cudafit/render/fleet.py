@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from cudafit.catalog.specs import arch_variables, frameworks
 from cudafit.export.shell import assignment, usual_shell
 from cudafit.model.fleet import ArchitectureList, Fleet, Group
 from cudafit.model.report import Finding
@@ -14,7 +15,7 @@ from cudafit.render.document import Document, plan_document, report_document
 from cudafit.render.findings import finding_sections
 from cudafit.render.plan import plan_opening, plan_sections
 from cudafit.render.view import Section, View
-from cudafit.rules.base import listed
+from cudafit.rules.phrases import listed
 
 _MOST_RUNS, _LONGEST_IN_TITLE = 8, 30
 
@@ -151,22 +152,24 @@ def _absent(fleet: Fleet, verbose: bool) -> Iterator[Section]:
 def _plans(fleet: Fleet) -> Iterator[Section]:
     wanted = listed(fleet.requirements)
     if not fleet.requirements and fleet.architectures:
-        yield Section("Plan", ("No framework is installed. Name one, as in --plan torch.",))
-    possible = sum(bool(each.plan.possible) for each in fleet.plans)
+        yield Section(
+            "Plan", (f"No framework is installed. Name one, as in --plan {frameworks()[0].name}.",)
+        )
+    possible = sum(bool(each.plan.setup) for each in fleet.plans)
     for number, each in enumerate(fleet.plans, 1):
         plan = each.plan
         lead = "One plan" if possible == 1 else f"Plan {number} of {possible}"
-        if plan.possible:
+        if plan.setup:
             yield _headed(f"{lead} for {wanted}", each.groups, fleet)
         else:
             yield _headed(f"No plan for {wanted}", each.groups, fleet, f"{plan_opening(plan)}:")
         for section in plan_sections(plan, usual_shell(plan.environment.machine.os), None):
-            brief = bool(plan.possible) and section.title == "Why"
+            brief = bool(plan.setup) and section.title == "Why"
             titled = section.title not in ("Commands", "Why") or brief
             yield section._replace(title=section.title if titled else "", folded=brief)
 
 
-def _torch_list(found: ArchitectureList) -> str:
+def _dotted_list(found: ArchitectureList) -> str:
     return ";".join(map(str, found.capabilities)) + "+PTX"
 
 
@@ -188,7 +191,7 @@ def _architectures(fleet: Fleet) -> Iterator[Section]:
         )
         shell = usual_shell(fleet.groups[found.groups[0]].report.environment.machine.os)
         lines = (
-            assignment("TORCH_CUDA_ARCH_LIST", _torch_list(found), shell),
+            *(assignment(variable, _dotted_list(found), shell) for variable in arch_variables()),
             assignment("CUDAARCHS", _cmake_list(found), shell),
         )
         yield _headed(lead, found.groups, fleet, text)._replace(lines=lines)
@@ -217,7 +220,7 @@ def _document(fleet: Fleet) -> Document:
                 "groups": found.groups,
                 "compute_capabilities": _texts(found.capabilities),
                 "toolkits": _texts(found.toolkits),
-                "torch": _torch_list(found),
+                **dict.fromkeys(arch_variables().values(), _dotted_list(found)),
                 "cmake": _cmake_list(found),
             }
             for found in fleet.architectures

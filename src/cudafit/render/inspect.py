@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.libraries import library_stem
 from cudafit.model.binary import Binary
 from cudafit.model.code import Support, isa_of, ptx_of, sass_of
 from cudafit.model.package import Package, base_name
@@ -14,7 +14,7 @@ from cudafit.render.matrix import MEANINGS, Matrix, of_inspection
 from cudafit.render.page import Page, Tone, harmless
 from cudafit.render.report import write_report
 from cudafit.render.view import Section, View
-from cudafit.rules.missing_libraries import cudnn_wanted
+from cudafit.rules.cudnn import cudnn_wanted
 
 Fields = Iterable[tuple[str, object]]
 

@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cudafit.catalog.libraries import library_title, version_of
+from cudafit.catalog.nvidia.libraries import library_title, version_of
+from cudafit.compat.cuda import driver_cuda_version
+from cudafit.compat.gpu_code import usual_targets
 from cudafit.model.code import target
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Layer
 from cudafit.model.machine import Gpu
 from cudafit.model.package import Build, Package
-from cudafit.model.project import ITSELF
+from cudafit.model.project import THIS_PROJECT
 from cudafit.model.report import Report
 from cudafit.render.page import Page, Tone
 from cudafit.render.summary import cudnn_in_use
-from cudafit.rules.driver_age import driver_level
-from cudafit.rules.support import usual_targets
+from cudafit.rules.phrases import SYSTEMS
 
 # For each state: the mark, the mark in ASCII, and its tone.
 _MARKS: dict[str, tuple[str, str, Tone]] = {
@@ -27,7 +28,6 @@ _MARKS: dict[str, tuple[str, str, Tone]] = {
     "fine": ("✓", "ok", "good"),
     "idle": ("-", "-", "faint"),
 }
-SYSTEMS = {"linux": "Linux", "windows": "Windows", "wsl": "WSL", "macos": "macOS"}
 
 
 class Row(NamedTuple):
@@ -53,7 +53,7 @@ def write_layers(page: Page, report: Report, verbose: bool) -> None:
 
 def row_state(report: Report, row: Row) -> str:
     def bears(layer: Layer, subject: str | None) -> bool:
-        if (layer, row.subject) == ("program", ITSELF):
+        if (layer, row.subject) == ("program", THIS_PROJECT):
             return True
         return layer == row.layer and (row.subject is None or subject == row.subject)
 
@@ -63,16 +63,16 @@ def row_state(report: Report, row: Row) -> str:
             return severity
     doubted = any(gap.decisive and bears(gap.layer, gap.subject) for gap in report.gaps)
     # A text seldom says enough to clear a layer.
-    if report.environment.told and report.verdict != "fits" and row.state == "fine":
+    if report.environment.is_from_text and report.verdict != "fits" and row.state == "fine":
         return "idle"
     return "unknown" if doubted and row.state != "idle" else row.state
 
 
 def layer_rows(env: Environment) -> Iterator[Row]:
     machine, python = env.machine, env.python
-    if not env.told or machine.gpus is not None:
+    if not env.is_from_text or machine.gpus is not None:
         yield _gpus(machine.gpus)
-    if not env.told or machine.driver.version or machine.driver.cuda:
+    if not env.is_from_text or machine.driver.version or machine.driver.cuda:
         yield _driver(env)
     if machine.os:
         yield _system(env)
@@ -82,10 +82,10 @@ def layer_rows(env: Environment) -> Iterator[Row]:
     builds = list(env.builds())
     for package, build in builds:
         yield _package(package, build)
-    for package in env.packages if env.told else ():
+    for package in env.packages if env.is_from_text else ():
         if package.version and not package.build:
             yield Row("package", package.name, package.version, "idle", package.name)
-    if not builds and not env.told:
+    if not builds and not env.is_from_text:
         yield Row("package", "Packages", "no GPU software", "idle")
     if any(build.links for _, build in builds):
         yield _libraries(env)
@@ -111,7 +111,7 @@ def _gpus(gpus: tuple[Gpu, ...] | None) -> Row:
 
 
 def _driver(env: Environment) -> Row:
-    driver, level = env.machine.driver, driver_level(env.machine)
+    driver, level = env.machine.driver, driver_cuda_version(env.machine)
     details = [f"kernel module {driver.kernel_module}"] if driver.kernel_module else []
     if driver.library:
         details.append(f"{driver.library.path}, through {driver.library.via}")
@@ -124,7 +124,7 @@ def _driver(env: Environment) -> Row:
             "idle" if env.machine.gpus == () else "unknown",
             details=tuple(details),
         )
-    parts = [str(driver.version or ""), f"CUDA level {level}" if level else ""]
+    parts = [str(driver.version or ""), f"CUDA version {level}" if level else ""]
     return Row("driver", "Driver", ", ".join(filter(None, parts)), details=tuple(details))
 
 
@@ -147,7 +147,7 @@ def _system(env: Environment) -> Row:
 
 
 def _package(package: Package, build: Build) -> Row:
-    built = "to be built with" if package.name == ITSELF else "built for"
+    built = "to be built with" if package.name == THIS_PROJECT else "built for"
     parts = [package.version, f"{built} CUDA {build.cuda}" if build.cuda else ""]
     if not build.uses_gpu:
         parts.append("CPU only" if build.framework else f"compiled against {build.extends}")

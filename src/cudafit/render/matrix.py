@@ -6,13 +6,13 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from cudafit.catalog.cuda import architecture
+from cudafit.catalog.nvidia.cuda import architecture
+from cudafit.compat.gpu_code import file_support
 from cudafit.model.code import Code, Support
 from cudafit.model.environment import Environment
 from cudafit.model.package import base_name
 from cudafit.model.report import Inspection
 from cudafit.model.version import Version
-from cudafit.rules.support import file_support
 
 MEANINGS: dict[Support, str] = {
     "native": "native",

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from cudafit.compat.gpus import gpus_to_judge
 from cudafit.export.shell import line, usual_shell
 from cudafit.model.plan import Plan, Shell
 from cudafit.model.report import Verdict
 from cudafit.render.document import plan_document
-from cudafit.render.layers import SYSTEMS
 from cudafit.render.page import Page, Tone
 from cudafit.render.view import Section, View
-from cudafit.rules.gpus import gpus_to_judge
+from cudafit.rules.phrases import SYSTEMS
 
 TITLES = {"python": "Python", "cuda": "CUDA", "cudnn": "cuDNN", "bazel": "Bazel"}
 _LEADS: dict[bool | None, tuple[str, Tone]] = {
@@ -57,7 +57,7 @@ def plan_sections(plan: Plan, shell: Shell, written: str | None) -> Iterator[Sec
 
 
 def _others(plan: Plan) -> str:
-    return "Or" if plan.possible else "Ways out"
+    return "Or" if plan.setup else "Alternatives"
 
 
 def _target(plan: Plan) -> str:
@@ -69,7 +69,7 @@ def _target(plan: Plan) -> str:
         ),
         f"driver {machine.driver.version}" if machine.driver.version else "",
         f"{SYSTEMS[machine.os or 'linux']} {machine.arch}",
-        f"Python {python}" if python and not plan.possible else "",
+        f"Python {python}" if python and not plan.setup else "",
     ]
     return ", ".join(filter(None, parts))
 
@@ -90,7 +90,7 @@ def write_plan(page: Page, plan: Plan, shell: Shell, written: str | None) -> Non
     page.gap()
     for command in plan.commands:
         page.line("  ", (command, "faint" if command.startswith(("# ", "rem ")) else "command"))
-    _section(page, "Why" if plan.possible else "", plan.reasons)
+    _section(page, "Why" if plan.setup else "", plan.reasons)
     page.gap()
     for text in plan.warnings:
         page.paragraph(text, ("warning: ", "warn"))

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cudafit.compat.gpus import capabilities
+from cudafit.compat.toolkit import refused_targets, toolkit_to_use
 from cudafit.export.shell import usual_shell
 from cudafit.model.environment import Environment
 from cudafit.model.plan import Plan
-from cudafit.model.project import BY_TORCH, ArchFlagGroup, Project
+from cudafit.model.project import ArchFlagGroup, Project
 from cudafit.model.project_result import ASIDE, ProjectFix, ProjectResult
 from cudafit.render.document import Document, plan_document, report_document
 from cudafit.render.page import Page
 from cudafit.render.plan import TITLES
 from cudafit.render.text import write_section
 from cudafit.render.view import Section, View
-from cudafit.rules.base import listed
-from cudafit.rules.gpus import capabilities
+from cudafit.rules.phrases import listed
 from cudafit.rules.project.artifacts import stale
 from cudafit.rules.project.flags import in_words, level, toolkit_at
-from cudafit.rules.project.toolkit import refused, toolkit
 
 _MOST_FLAG_GROUPS = 12
 _LEVELS = {"none": "misses this GPU", "jit": "runs through PTX", None: "set as it builds"}
@@ -29,10 +29,10 @@ def project_view(found: ProjectResult) -> View:
     report = found.report
     env, project = report.environment, report.environment.project or Project()
     sections = [*_flags(env, project), *_stated(project)]
-    if found.plan and found.plan.possible:
+    if found.plan and found.plan.setup:
         sections += _plan(found.plan, found.rebuild)
     if found.project_fix:
-        sections += _mending(found, found.project_fix)
+        sections += _fix_sections(found, found.project_fix)
     closing = None
     if report.verdict == "fits":
         first = "once the plan is carried out, " * bool(found.plan)
@@ -45,17 +45,17 @@ def project_view(found: ProjectResult) -> View:
         tuple(sections),
         closing,
         opening="The packages shown are those of the plan below."
-        if found.plan and found.plan.possible
+        if found.plan and found.plan.setup
         else None,
         folder=found.folder,
     )
 
 
 def _standing(env: Environment, project: Project, flag_group: ArchFlagGroup) -> str:
-    if flag_group.setting == BY_TORCH:
-        return "torch takes the GPUs that it sees"
-    cuda = toolkit_at(project, flag_group, toolkit(env))
-    if flag_group.flags and refused(env, cuda, flag_group.images(chosen=False)):
+    if flag_group.framework and not flag_group.flags:
+        return f"{flag_group.framework} compiles for the GPUs that it sees"
+    cuda = toolkit_at(project, flag_group, toolkit_to_use(env))
+    if flag_group.flags and refused_targets(env, cuda, flag_group.images(chosen=False)):
         return "nvcc refuses it"
     levels = {level(flag_group, gpu) for gpu in capabilities(env.machine)}
     return next(
@@ -80,7 +80,9 @@ def _flags(env: Environment, project: Project) -> Iterator[Section]:
 
 
 def _stated(project: Project) -> Iterator[Section]:
-    rows = [(x.path, " ".join(d.name + d.versions for d in x.demands)) for x in project.manifests]
+    rows = [
+        (x.path, " ".join(d.name + d.specifier for d in x.requirements)) for x in project.manifests
+    ]
     if rows:
         yield Section(
             "What it says that it needs", table=(("file", "asks for"), *rows), folded=True
@@ -92,7 +94,7 @@ def _plan(plan: Plan, build: tuple[str, ...]) -> Iterator[Section]:
         f"{TITLES.get(name, name)}{' ' * version[0].isdigit()}{version}"
         for name, version in plan.components
     )
-    then = ("# once any error above is mended, build it:", *build) if build else ()
+    then = ("# once any error above is fixed, build it:", *build) if build else ()
     yield Section("Plan", (f"{listed(parts)}.",), lines=(*plan.commands, *then))
     yield Section("Why", (*plan.reasons, *plan.warnings, *plan.gaps))
 
@@ -114,7 +116,7 @@ def write_offer(page: Page, project_fix: ProjectFix) -> None:
         write_section(page, section)
 
 
-def _mending(found: ProjectResult, project_fix: ProjectFix) -> Iterator[Section]:
+def _fix_sections(found: ProjectResult, project_fix: ProjectFix) -> Iterator[Section]:
     yield from _changes(project_fix, found.ending == "applied")
     if found.ending == "applied":
         yield Section(

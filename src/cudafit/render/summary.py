@@ -1,18 +1,19 @@
-"""What every format says of a Stack and its verdict."""
+"""What every format says of an environment and its verdict."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from cudafit.catalog.libraries import version_of
-from cudafit.catalog.packages import is_watched
+from cudafit.catalog.nvidia.libraries import version_of
+from cudafit.catalog.specs import is_watched
+from cudafit.compat.cuda import driver_cuda_version
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Package
-from cudafit.model.report import Finding, Fix, Report
+from cudafit.model.report import Finding, Report
 from cudafit.model.version import Version
-from cudafit.rules.driver_age import driver_level
 
 
 def shown_packages(env: Environment) -> list[Package]:
@@ -20,14 +21,9 @@ def shown_packages(env: Environment) -> list[Package]:
     shown: dict[str, Package] = {}
     for package in [package for package, _ in env.builds()] + list(env.packages):
         bears = package.build or is_watched(package.name) or package.name.startswith("nvidia-")
-        if is_named(package.name) and (bears or (env.told and package.version)):
+        if not package.is_own_code and (bears or (env.is_from_text and package.version)):
             shown.setdefault(package.name, package)
     return list(shown.values())
-
-
-def is_named(package: str) -> bool:
-    """A text may tell of code that has no name, such as "the program"."""
-    return " " not in package
 
 
 def cudnn_in_use(env: Environment) -> Version | None:
@@ -60,7 +56,7 @@ def cuda_versions(report: Report) -> str | None:
     cuda, package = runtimes[0]
     toolkit = machine.cuda or ("unknown" if machine.tools is None else "none")
     return (
-        f"{driver_level(machine) or 'unknown'} (the driver's level), {toolkit} (toolkit),"
+        f"{driver_cuda_version(machine) or 'unknown'} (driver), {toolkit} (toolkit),"
         f" {cuda} ({package.name}). They need not be equal."
     )
 
@@ -93,7 +89,7 @@ def steps(finding: Finding) -> Iterator[tuple[str, Fix]]:
     """What follows a finding's grounds, each under a label: fixes, other causes, a question."""
     for index, fix in enumerate(finding.fixes):
         yield "or" if index else "fix", fix
-    for rival in finding.rivals:
+    for rival in finding.other_causes:
         cause = f"{rival.summary} ({rival.code})"
         first = rival.fixes[0] if rival.fixes else None
         text = f"{cause}; if so, {first.summary}" if first else cause
@@ -112,8 +108,7 @@ def place(fact: Evidence) -> str | None:
 
 def quotation(fact: Evidence) -> tuple[str, str] | None:
     """For a line of a log: its label, and the line itself."""
-    lead = f"Line {fact.line}: "
-    return (lead, fact.text.removeprefix(lead)) if fact.text.startswith(lead) else None
+    return (f"Line {fact.line}: ", fact.quotation) if fact.quotation else None
 
 
 def sentence(phrase: str) -> str:

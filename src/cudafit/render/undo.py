@@ -7,7 +7,7 @@ from cudafit.render.document import Document
 from cudafit.render.page import Page
 from cudafit.render.text import write_section
 from cudafit.render.view import Section, View
-from cudafit.rules.base import listed
+from cudafit.rules.phrases import listed
 
 
 def write_undoing(page: Page, undoing: Undoing, forget: bool) -> None:

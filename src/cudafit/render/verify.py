@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafit.catalog.frameworks import FRAMEWORKS
+from cudafit.catalog.specs import frameworks
 from cudafit.model.probe_run import LoadedLibrary, Probe, ProbeRun
 from cudafit.model.verification import Verification
 from cudafit.render.document import Document, report_document
@@ -12,7 +12,7 @@ from cudafit.render.page import Page
 from cudafit.render.report import write_findings, write_verdict
 from cudafit.render.text import write_section
 from cudafit.render.view import Section, View
-from cudafit.rules.base import listed
+from cudafit.rules.phrases import listed
 
 _WORDS = {
     "passed": "ok",
@@ -66,7 +66,7 @@ def _closing(result: Verification) -> str | None:
         passed = "every probe passed, but the fault above may show in other work."
         return passed if result.passed else None
     if not names:
-        known = listed(row.title for row in FRAMEWORKS if row.probes)
+        known = listed(spec.title for spec in frameworks() if spec.probe)
         return f"no framework was tried; there are probes for {known}."
     if not result.passed:
         return "no fault was found, but not every probe could be run."

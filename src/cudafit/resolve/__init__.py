@@ -1,1 +1,1 @@
-"""Chooses what to install or change, and puts each choice to the rules. Like them, it is pure."""
+"""Chooses what to install or change. Every objection to a choice comes from the rules."""

@@ -4,39 +4,40 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from cudafit.catalog.cuda import driver_floor, toolkits
+from cudafit.catalog.nvidia.cuda import driver_floor, toolkits
+from cudafit.compat.cuda import last_driver
+from cudafit.compat.gpus import architectures_of
+from cudafit.evaluate import evaluate
+from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Driver, Machine
 from cudafit.model.version import Version
-from cudafit.resolve.search import Solution
-from cudafit.rules.driver_age import last_driver
-from cudafit.rules.gpus import architectures_of
-from cudafit.rules.judge import judge
 
 
 def with_newest_driver(machine: Machine) -> Machine:
-    """The newest that still drives every GPU."""
+    """The newest that still supports every GPU."""
     last = last_driver(machine) or toolkits()[-1].branch
     return replace(machine, driver=Driver(last, origin=Evidence("assumed", basis="inferred")))
 
 
-def driver_needed(solution: Solution, machine: Machine) -> Version | None:
-    """The oldest driver on which the rules still pass a solution."""
-    os, env = machine.os or "linux", solution.report.environment
+def driver_needed(env: Environment) -> Version | None:
+    """The oldest driver on which the rules still pass an environment."""
+    machine, os = env.machine, env.machine.os or "linux"
     floors = [driver_floor(build.cuda, os) for _, build in env.gpu_builds() if build.cuda]
-    least = max(filter(None, [*floors, _first_driver(machine)]), default=None)
-    if least is None:
+    if (least := max(filter(None, [*floors, _first_driver(machine)]), default=None)) is None:
         return None
     shipped = filter(None, (row.shipped_driver(os) for row in toolkits()))
     for driver in (least, *(each for each in shipped if least < each)):
-        moved = replace(env, machine=replace(machine, driver=Driver(driver)))
-        if judge(moved).verdict != "broken":
+        if (
+            evaluate(replace(env, machine=replace(machine, driver=Driver(driver)))).verdict
+            != "broken"
+        ):
             return driver
     return None
 
 
 def later_drivers(machine: Machine) -> list[Version]:
-    """Those at which something more becomes possible, up to the last that drives every GPU."""
+    """Those at which something more becomes possible, up to the last that supports every GPU."""
     own, last = machine.driver.version, with_newest_driver(machine).driver.version
     if own is None or last is None:
         return []

@@ -1,65 +1,79 @@
 """Gives each finding the fixes that the rules, asked again, agree to."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from functools import reduce
 from itertools import islice
 
 from msgspec.structs import replace
 
-from cudafit.model.action import Action, Install, Rebuild, UseDriver
-from cudafit.model.environment import Environment
-from cudafit.model.report import SEVERITIES, Finding, Fix, Report
-from cudafit.resolve.changes import changed
+from cudafit.evaluate import Fault, evaluate, fault_of
+from cudafit.model.action import Action, EditFile, Fix, Install, Rebuild, UseDriver
+from cudafit.model.problem import SEVERITIES
+from cudafit.model.report import Finding, Report
+from cudafit.resolve.alternatives import forks
+from cudafit.resolve.predict import after_action
 from cudafit.resolve.repair import other_releases, within_all_limits
-from cudafit.resolve.ways_out import NVIDIA_TENSORFLOW, nvidia_tensorflow_helps
-from cudafit.rules.judge import Fault, fault_of, judge
 
 _MOST_FIXES = 3
 
 
 def with_fixes(report: Report) -> Report:
     """A message in a log stays whatever is changed, so only what the rules find can be proven."""
-    base = report
-    if report.environment.log_matches or report.environment.told:
-        base = judge(replace(report.environment, log_matches=(), guessed=()))
+    base, env = report, report.environment
+    if env.log_matches or env.is_from_text:
+        packages = (replace(p, basis="stated") if p.basis == "guessed" else p for p in env.packages)
+        base = evaluate(replace(env, log_matches=(), packages=tuple(packages)))
     provable = _faults(base, *SEVERITIES)
-    findings = (_mended(base, f) if fault_of(f) in provable else f for f in report.findings)
+    findings = (
+        _with_proven_fixes(base, f) if fault_of(f) in provable else f for f in report.findings
+    )
     return replace(report, findings=tuple(findings))
 
 
-def cost(change: Action) -> int:
-    """A variable or a call, packages, NVIDIA's installers, a rebuild, Python, the driver."""
-    if isinstance(change, Install):
-        return 4 if change.setup.python else 2 if change.setup.system else 1
-    return 5 if isinstance(change, UseDriver) else 3 if isinstance(change, Rebuild) else 0
+def _cost(fix: Fix) -> int:
+    """Rising: a variable or call, packages, NVIDIA's installers, a rebuild, Python, the driver."""
+
+    def cost(action: Action) -> int:
+        if isinstance(action, Install):
+            return 4 if action.setup.python else 2 if action.setup.system else 1
+        return 5 if isinstance(action, UseDriver) else 3 if isinstance(action, Rebuild) else 0
+
+    return max(map(cost, fix.actions))
 
 
-def _mended(report: Report, finding: Finding) -> Finding:
+def _is_provable(fix: Fix) -> bool:
+    return bool(fix.actions) and not any(isinstance(action, EditFile) for action in fix.actions)
+
+
+def _with_proven_fixes(report: Report, finding: Finding) -> Finding:
     env = report.environment
 
-    def proven(fixes: list[Fix]) -> list[Fix]:
-        return [replace(fix, predicted=True) for fix in fixes if _holds(report, finding, fix)]
-
-    typed = (fix for fix in finding.fixes if fix.changes)
-    fixes = proven(
-        [
-            replace(fix, changes=tuple(within_all_limits(env, c) for c in fix.changes))
-            for fix in typed
+    def proven(fixes: Iterable[Fix]) -> list[Fix]:
+        after = ((fix, evaluate(reduce(after_action, fix.actions, env))) for fix in fixes)
+        return [
+            replace(fix, predicted=True)
+            for fix, changed in after
+            if is_fixed(report, finding, changed)
         ]
+
+    typed = filter(_is_provable, finding.fixes)
+    fixes = proven(
+        replace(fix, actions=tuple(within_all_limits(env, a) for a in fix.actions)) for fix in typed
     )
     # Another release is no smaller a step than a variable or one package's version.
-    if finding.severity != "note" and all(max(map(cost, fix.changes)) > 1 for fix in fixes):
-        fixes += proven(list(other_releases(env, finding)))
-    fixes.sort(key=lambda fix: max(map(cost, fix.changes)))
-    # Where no change of packages is proven, the rule's own words are the best there is.
-    if all(isinstance(change, UseDriver) for fix in fixes for change in fix.changes):
-        fixes += [fix for fix in finding.fixes if not fix.changes]
+    if finding.severity != "note" and all(_cost(fix) > 1 for fix in fixes):
+        fixes += proven(other_releases(env, finding))
+    fixes.sort(key=_cost)
+    # Where no change of packages is proven, the rule's own advice is the best there is.
+    if all(isinstance(action, UseDriver) for fix in fixes for action in fix.actions):
+        fixes += [fix for fix in finding.fixes if not _is_provable(fix)]
     fixes = fixes[:_MOST_FIXES] or list(finding.fixes)
-    package = env.package(finding.subject or "")
-    old_tensorflow = package and package.build and package.build.framework == "tensorflow"
-    if package and old_tensorflow and finding.code == "gpu-too-new":
-        fixes += [Fix(NVIDIA_TENSORFLOW)] * nvidia_tensorflow_helps(package.version, env.machine)
+    if (
+        finding.code == "gpu-too-new"
+        and (package := env.package(finding.subject or ""))
+        and package.version
+    ):
+        fixes += map(Fix, forks(package.name, f"=={package.version}", env.machine))
     return replace(finding, fixes=tuple(fixes))
 
 
@@ -67,12 +81,7 @@ def _faults(report: Report, *severities: str) -> set[Fault]:
     return {fault_of(each) for each in report.every_finding() if each.severity in severities}
 
 
-def _holds(report: Report, finding: Finding, fix: Fix) -> bool:
-    env: Environment = reduce(changed, fix.changes, report.environment)
-    return is_mended(report, finding, judge(env))
-
-
-def is_mended(before: Report, finding: Finding, after: Report) -> bool:
+def is_fixed(before: Report, finding: Finding, after: Report) -> bool:
     """The finding is gone, and nothing else has broken."""
     # A message may have raised the finding to an error.
     own = (f.severity for f in before.findings if fault_of(f) == fault_of(finding))

@@ -1,137 +1,177 @@
-"""Words for why a release was chosen, and why others were not."""
+"""Says why a release was chosen, why others were not, and why a request has no solution."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 
-from msgspec.structs import replace
-
-from cudafit.catalog.cuda import driver_floor, series
+from cudafit.catalog.nvidia.cuda import driver_floor, series
+from cudafit.compat.gpu_code import judged_as, support
+from cudafit.compat.gpus import capabilities
+from cudafit.model.environment import Environment
 from cudafit.model.machine import Machine
-from cudafit.model.requirement import public
+from cudafit.model.ranges import public, version_key
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
-from cudafit.resolve.ranges import order
-from cudafit.resolve.request import Target
-from cudafit.resolve.search import Choice, Rejection
-from cudafit.rules.base import capability_fact, listed
-from cudafit.rules.gpus import capabilities, gpus_to_judge
-from cudafit.rules.support import judged_as, support
+from cudafit.resolve.candidates import Candidate
+from cudafit.resolve.request import Requirements, by_package, merge_requirements
+from cudafit.resolve.search import Conflict, Refusal, Solution, says_little
+from cudafit.resolve.setup import display_name
+from cudafit.rules.abi import AbiProblem
+from cudafit.rules.driver_version import DriverTooOldForCuda
+from cudafit.rules.phrases import CODE_SOURCES, gpu_names, listed
 
-SYSTEMS = {"linux": "Linux", "windows": "native Windows", "macos": "macOS"}
-
-_BASES = {
-    "measured": "read from its wheel",
-    "inferred": "inferred from the wheel of another patch release",
-    "documented": "according to its makers' build scripts",
-}
 _MOST_RUNS = 6
-_VERBS = ("is ", "has ", "needs ", "does ", "uses ", "would ", "holds ")
 
 
-def gpu_names(machine: Machine) -> str:
-    return listed(f"the {gpu.name}" for gpu in gpus_to_judge(machine))
-
-
-def why_chosen(choice: Choice, target: Target, label: str) -> Iterator[str]:
-    machine, release, supply = target.machine, choice.release, choice.supply
-    build = choice.package.build
+def why_chosen(choice: Candidate, machine: Machine) -> Iterator[str]:
+    build, provider, name = choice.package.build, choice.provider, " ".join(display_name(choice))
     if build and build.modules and build.framework:
-        native = all(
-            support(build.modules[0].code, judged_as(each, build.cuda)) == "native"
-            for each in capabilities(machine)
+        levels = (
+            support(build.modules[0].code, judged_as(cc, build.cuda))
+            for cc in capabilities(machine)
         )
-        kind = "native code" if native else "code that the driver can compile"
-        text = f"{label} has {kind} for {gpu_names(machine)} ({_BASES[release.basis]})."
+        kinds = {"native": "native code", "jit": "code that the driver can compile"}
+        kind = kinds.get(min(levels, key=lambda level: level == "native"), "most of its kernels")
+        text = f"{name} has {kind} for {gpu_names(machine)} ({CODE_SOURCES[build.code_source]})."
         if build.cuda and (floor := driver_floor(build.cuda, machine.os or "linux")):
             text += f" Its CUDA {build.cuda} runs on driver {floor} and later."
         yield text
     elif build and build.extends:
-        yield f"{label} is the release that was built for this {build.extends}."
+        yield f"{name} is the newest release that works with this {build.extends} on this machine."
     elif build:
-        yield f"{label} is the newest release against which nothing is known."
-    if supply.kind in ("conda", "system"):
+        yield f"{name} is the newest release with no known problem on this machine."
+    if provider.kind in ("conda", "system"):
         standing = (
-            "is what its makers tested" if supply.tested else "has the libraries that it loads"
+            "is what upstream tested" if provider.tested else "has the libraries that it loads"
         )
-        cudnn = f", and it accepts cuDNN {supply.cudnn}" if supply.cudnn else ""
-        yield f"CUDA {supply.cuda} {standing}{cudnn}."
-    elif supply.kind == "extra" and supply.pins:
-        yield f"cuDNN is held at {supply.cudnn}, the newest that suits it and {gpu_names(machine)}."
+        cudnn = f", and it accepts cuDNN {provider.cudnn}" if provider.cudnn else ""
+        yield f"CUDA {provider.cuda} {standing}{cudnn}."
+    elif provider.kind == "extra" and provider.pins:
+        yield f"cuDNN is held at {provider.cudnn}, the newest that supports {gpu_names(machine)}."
     if choice.reported:
         yield f"Reported to work: {choice.reported.text}"
 
 
-def why_not(name: str, rejections: Iterable[Rejection], target: Target) -> Iterator[str]:
-    """One line for each run of versions that fail alike, the newest first."""
-    by_version: dict[str, list[Rejection]] = {}
-    for rejection in rejections:
-        by_version.setdefault(public(rejection.release.version), []).append(rejection)
-    versions = sorted(by_version, key=order, reverse=True)
-    runs = [
-        (text, [*run])
-        for text, run in groupby(versions, lambda v: _of_version(by_version[v], target))
+def why_not_newer(choice: Candidate, solution: Solution) -> Iterator[str]:
+    own = version_key(public(choice.package.version))
+    newer = [
+        c for c in solution.candidates[choice.name] if version_key(public(c.package.version)) > own
     ]
-    for text, run in runs[:_MOST_RUNS]:
-        span = f"{run[0]}:" if len(run) == 1 else f"{run[-1]} to {run[0]}:{_each(text)}"
-        yield f"{name} {span} {text}."
-    if rest := runs[_MOST_RUNS:]:
-        text = listed(dict.fromkeys(text for text, _ in rest), "or")
-        yield f"{name} {rest[-1][1][-1]} to {rest[0][1][0]}:{_each(text)} {text}."
-
-
-def _each(phrase: str) -> str:
-    """The subject that a phrase needs after a run of versions, unless it has its own."""
-    return " each" * phrase.startswith(_VERBS)
-
-
-def _of_version(rejections: list[Rejection], target: Target) -> str:
-    # A CPU build beside GPU builds says nothing, nor does a build that lacks only this Python.
-    telling = [r for r in rejections if r.kind != "cpu"] or rejections
-    telling = [r for r in telling if r.kind != "python"] or telling
-    # Of builds that fail alike, the one for the oldest CUDA came nearest; it is the last.
-    nearest = {rejection.kind: rejection for rejection in sorted(telling, key=_cuda, reverse=True)}
-    return ", or in another build ".join(sorted({_phrase(r, target) for r in nearest.values()}))
-
-
-def _cuda(rejection: Rejection) -> Version:
-    build = rejection.release.build
-    return build.cuda if build and build.cuda else Version("0")
-
-
-def _phrase(rejection: Rejection, target: Target) -> str:
-    machine, finding, detail = target.machine, rejection.finding, rejection.detail
-    blamed = tuple(
-        gpu
-        for gpu in gpus_to_judge(machine)
-        if finding and capability_fact(gpu) in finding.evidence
+    usable = {public(each.package.version) for each in newer if each.passes and not any(each.flaws)}
+    refused = (c for c in newer if c.problem and public(c.package.version) not in usable)
+    yield from _runs(
+        [Refusal(each, each.problem) for each in refused if each.problem],
+        solution.report.environment,
     )
-    cuda, gpus = _cuda(rejection), gpu_names(replace(machine, gpus=blamed) if blamed else machine)
-    if finding and finding.layer == "libraries" and finding.code.startswith("gpu-too"):
-        return f"no cuDNN that it accepts supports {gpus}"
-    if rejection.kind == "driver-too-old" and finding and "PTX" not in finding.summary:
-        release = series(cuda)
-        return f"needs a newer driver than {machine.driver.version} for its CUDA {release}"
-    phrases = {
-        "cpu": f"has no GPU build for {SYSTEMS[target.os]}",
-        "python": f"has no wheel for Python {target.python}"
-        if target.python
-        else "has no Python in common with the rest",
-        "glibc": f"needs a newer glibc than {detail}",
-        "partner": f"does not go with {detail}",
-        "limit": f"needs {detail}",
-        "supply": "conda-forge lacks the CUDA or cuDNN that it needs"
-        if target.via in ("conda", "docker")
-        else "its libraries cannot be had",
-        "reported": f"is reported to fail ({detail.rstrip('.')})",
-        "unproven": f"is not known to work on {gpus}",
-        "predates": f"uses a CUDA that is older than {gpus}",
-        "untested": "would need a CUDA that its makers did not test",
-        "jit": f"has no native code for {gpus}",
-        "gpu-too-old": f"has no code for a GPU as old as {gpus}",
-        "gpu-too-new": f"is older than {gpus}",
-        "driver-too-old": f"holds PTX that driver {machine.driver.version} cannot compile",
-    }
-    if rejection.kind in phrases or finding is None:
-        return phrases.get(rejection.kind, rejection.kind)
-    return finding.summary.rpartition(": ")[2]
+    if usable and (others := [c.name for c in solution.choices if c is not choice]):
+        partners = f"the {listed(others, 'or')} that this machine can have"
+        yield f"{_subject(choice.name, usable)} conflicts with {partners}."
+    rest = {public(c.package.version) for c in newer if c.passes and not c.problem} - usable
+    if rest:
+        yield f"{_subject(choice.name, rest)} needs a CUDA that is untested, or older than the GPU."
+
+
+def why_impossible(
+    conflict: Conflict, requirements: Requirements, env: Environment
+) -> Iterator[str]:
+    """The premises, starting from what was asked for, and then the conclusion."""
+    if not conflict.core:
+        words = conflict.problems[0].describe(env)
+        yield from (*(fact.text for fact in words.evidence if not fact.detail), words.effect)
+        return
+    asked = [
+        str(merge_requirements(own))
+        for name, own in by_package(requirements).items()
+        if name in conflict.core
+    ]
+    yield f"The request is for {listed(asked)}."
+    yield from _runs(conflict.refusals, env)
+    for name, other, versions in conflict.ranges:
+        suited = (
+            f"only with {_span(other, versions)}"
+            if versions
+            else f"with no {other} that is allowed"
+        )
+        yield f"On this machine, the {name} that is asked for works {suited}."
+    words = conflict.problems[0].describe(env)
+    if conflict.ranges or conflict.problems[0].code not in ("package-mismatch", "abi-mismatch"):
+        yield from (fact.text for fact in words.evidence if not fact.detail)
+    together = "cannot be installed together" if len(asked) > 1 else "has no build that works"
+    yield f"So {listed(asked)} {together} on this machine."
+
+
+def _runs(refusals: Iterable[Refusal], env: Environment) -> Iterator[str]:
+    """One sentence for each run of versions that fail alike, the newest first."""
+    by_version: dict[str, list[Refusal]] = {}
+    for each in refusals:
+        by_version.setdefault(public(each.candidate.package.version), []).append(each)
+    telling = [_most_telling(own) for own in by_version.values()]
+    runs = [[*run] for _, run in groupby(telling, key=lambda own: {_kind(each) for each in own})]
+    for run in runs[:_MOST_RUNS]:
+        candidate, versions = run[0][0].candidate, [own[0].candidate.package.version for own in run]
+        phrases = dict.fromkeys(_phrase(each, env, len(run) > 1) for each in run[0])
+        subject = (
+            _subject(candidate.name, versions) if candidate.release else f"That {candidate.name}"
+        )
+        yield f"{subject} {'; another build of it '.join(phrases)}."
+    if rest := [own[0].candidate for run in runs[_MOST_RUNS:] for own in run]:
+        versions = [each.package.version for each in rest]
+        yield f"{_subject(rest[0].name, versions)} fails too; -vv says why."
+
+
+def _most_telling(refusals: list[Refusal]) -> list[Refusal]:
+    """Of builds that fail alike, the one for the oldest CUDA came nearest."""
+    least = min(says_little(each.problem) for each in refusals)
+    kept = (each for each in refusals if says_little(each.problem) == least)
+    by_cuda = sorted(kept, key=lambda each: _cuda(each.partner or each.candidate), reverse=True)
+    return list({_kind(each): each for each in by_cuda}.values())
+
+
+def _cuda(candidate: Candidate) -> Version:
+    return (candidate.release and candidate.release.cuda) or Version("0")
+
+
+def _kind(refusal: Refusal) -> tuple[object, ...]:
+    problem = refusal.problem
+    cuda = series(problem.cuda) if isinstance(problem, DriverTooOldForCuda) else None
+    is_own = problem.subject == refusal.candidate.package.name
+    return (
+        type(problem),
+        problem.code,
+        problem.about,
+        cuda,
+        is_own,
+        refusal.partner and refusal.partner.name,
+    )
+
+
+def _phrase(refusal: Refusal, env: Environment, of_several: bool) -> str:
+    problem, partner = refusal.problem, refusal.partner
+    if partner:
+        needed = (
+            f"a {partner.name} that"
+            if of_several
+            else f"{partner.name} {public(partner.package.version)}, which"
+        )
+        return f"requires {needed} {problem.reason(env)}"
+    is_own = problem.subject == refusal.candidate.package.name
+    other = (
+        problem.framework if isinstance(problem, AbiProblem) else getattr(problem, "other", None)
+    )
+    if not is_own:
+        return f"conflicts with {problem.subject}" + (
+            "" if of_several else f", which {problem.reason(env)}"
+        )
+    if of_several and other:
+        name = other if isinstance(other, Requirement) else other.name
+        return f"conflicts with {name} (the newest {problem.reason(env)})"
+    return problem.reason(env)
+
+
+def _subject(name: str, versions: Collection[str]) -> str:
+    span = _span(name, versions)
+    return span if len({*map(public, versions)}) == 1 else f"Every {span}"
+
+
+def _span(name: str, versions: Collection[str]) -> str:
+    oldest, *later = sorted({*map(public, versions)}, key=version_key)
+    return f"{name} from {oldest} to {later[-1]}" if later else f"{name} {oldest}"

@@ -1,55 +1,21 @@
 """What is asked for, and for which machine."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cudafit.catalog import releases as catalog
-from cudafit.catalog.packages import matches, project_of
+from msgspec.structs import replace
+
+from cudafit.catalog.lookup import CUDA_EXTRA, cuda_major_of, has_builds, wheel_system
+from cudafit.catalog.specs import family_name, spec_of, specs
 from cudafit.model.errors import InputError
 from cudafit.model.machine import Machine
-from cudafit.model.package import normalised
 from cudafit.model.plan import Via
+from cudafit.model.ranges import intersect
+from cudafit.model.requirement import Requirement, parse_requirement
 from cudafit.model.version import Version
 
-_ON_TORCH = ("torchvision", "torchaudio", "xformers", "flash-attn", "vllm", "bitsandbytes")
-
-
-class Want(NamedTuple):
-    project: str
-    versions: str = ""
-    name: str | None = None
-    """One of the project's packages, such as cupy-cuda11x, where the request named one."""
-    cuda_major: int | None = None
-    extras: tuple[str, ...] = ()
-    """Those that have nothing to do with CUDA."""
-
-    def __str__(self) -> str:
-        return f"{self.name or self.project}{self.versions}"
-
-    def admits(self, release: catalog.Release) -> bool:
-        cuda = release.build.cuda if release.build else None
-        return (
-            self.name in (None, release.name)
-            and (self.cuda_major is None or (cuda is not None and cuda.major == self.cuda_major))
-            and matches(release.version, self.versions)
-        )
-
-
-class Other(NamedTuple):
-    """A requirement that the catalog has no releases for; it is passed through."""
-
-    name: str
-    versions: str
-    text: str
-
-
-class Request(NamedTuple):
-    wants: tuple[Want, ...]
-    """Frameworks come before what is built on them."""
-    others: tuple[Other, ...] = ()
+Requirements = Sequence[Requirement]
 
 
 class Target(NamedTuple):
@@ -63,92 +29,82 @@ class Target(NamedTuple):
     @property
     def os(self) -> str:
         """The system whose wheels it takes."""
-        return "linux" if self.machine.os in ("wsl", None) else str(self.machine.os)
+        return wheel_system(self.machine)
 
 
-def parse_request(texts: Iterable[str], target: Target) -> Request:
-    from packaging.requirements import InvalidRequirement, Requirement
-
-    wants: dict[str, Want] = {}
-    others = []
-    for text in texts:
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement as error:
+def parse_all(texts: Iterable[str]) -> list[Requirement]:
+    def parse(text: str) -> Requirement:
+        if (found := parse_requirement(text)) is None:
             hint = "; write == for a version" if re.search(r"\w[= ]\d", text) else ""
-            raise InputError(f"{text!r} is not a requirement in pip's syntax{hint}") from error
-        if requirement.marker and not requirement.marker.evaluate(_markers(target)):
-            continue
-        requirement.marker = None
-        name, versions = normalised(requirement.name), str(requirement.specifier)
-        own = None if requirement.url else project_of(name)
-        if own is None:
-            others.append(Other(name, versions, str(requirement)))
-            continue
-        earlier = wants.get(own, Want(own))
-        major = re.search(r"cu(?:da)?(1\d)", " ".join([name, *requirement.extras]))
-        wants[own] = Want(
-            own,
-            ",".join(filter(None, (earlier.versions, versions))),
-            name if name.startswith("cupy-cuda") else earlier.name,
-            int(major[1]) if major else earlier.cuda_major,
-            tuple(
-                sorted(
-                    e for e in {*requirement.extras, *earlier.extras} if not re.search("cu|ctk", e)
-                )
-            ),
+            raise InputError(f"{text!r} is not a requirement in pip's syntax{hint}")
+        return found
+
+    return [parse(text) for text in texts]
+
+
+def applicable(requirements: Iterable[Requirement], target: Target) -> list[Requirement]:
+    """Those whose markers hold on the target, without their markers."""
+    machine = target.machine
+    # With no Python known, a plan takes one of the newest.
+    python = target.python or target.usual_python or Version("3.99")
+    kept = (each for each in requirements if each.applies(machine.os, machine.arch, python))
+    return [replace(each, marker="") for each in kept]
+
+
+def is_for_gpu(requirement: Requirement) -> bool:
+    """Whether the resolver chooses its build. Any other requirement is left to the installer."""
+    return spec_of(requirement.name).has_gpu_code and not requirement.url
+
+
+def by_package(requirements: Requirements) -> dict[str, list[Requirement]]:
+    """The requirements on each GPU package that is asked for, frameworks first."""
+    found: dict[str, list[Requirement]] = {}
+    for each in sorted(
+        filter(is_for_gpu, requirements), key=lambda r: bool(spec_of(r.name).builds_on)
+    ):
+        found.setdefault(family_name(each.name), []).append(each)
+    return {name: own for name, own in found.items() if not all(r.is_constraint for r in own)}
+
+
+def other_requirements(requirements: Requirements) -> list[Requirement]:
+    """One for each of the other packages."""
+    found: dict[str, Requirement] = {}
+    for each in (each for each in requirements if not is_for_gpu(each)):
+        found[each.name] = (
+            merge_requirements([found[each.name], each]) if each.name in found else each
         )
-    if not wants and not others:
-        raise InputError("there is no requirement to plan for")
-    return Request(in_order(wants.values()), tuple(others))
+    return list(found.values())
 
 
-def applies(text: str, target: Target) -> bool:
-    """Whether the marker of a valid requirement holds on the target."""
-    from packaging.requirements import Requirement
+def merge_requirements(requirements: Requirements) -> Requirement:
+    """One requirement that says what all these say about one package."""
+    return replace(
+        max(requirements, key=lambda each: (bool(each.url), cuda_major_of(each) is not None)),
+        specifier=intersect(each.specifier for each in requirements),
+        extras=tuple(sorted({extra for each in requirements for extra in each.extras})),
+        is_constraint=all(each.is_constraint for each in requirements),
+    )
 
-    marker = Requirement(text).marker
-    try:
-        return marker is None or marker.evaluate(_markers(target))
-    except (ValueError, KeyError):
-        return False
 
-
-def in_order(wants: Iterable[Want]) -> tuple[Want, ...]:
-    """With torch added, if something is built on it."""
-    found = {want.project: want for want in wants}
-    if found.keys() & set(_ON_TORCH):
-        found.setdefault("torch", Want("torch"))
-    return tuple(sorted(found.values(), key=lambda want: want.project in _ON_TORCH))
+def with_specifier(requirements: Requirements, name: str, specifier: str) -> list[Requirement]:
+    """The same request, with another range for one package and no limit on its CUDA."""
+    own = [each for each in requirements if family_name(each.name) == name]
+    extras = {e for each in own for e in each.extras if not CUDA_EXTRA.search(e)}
+    new = Requirement(name, specifier, tuple(sorted(extras)))
+    return list(dict.fromkeys(new if each in own else each for each in requirements))
 
 
 def likely_meant(name: str) -> str | None:
     import difflib
 
-    known = [project for project in catalog.projects() if project != "cudnn"]
-    spelt = {
-        "pytorch": "torch",
-        "tf": "tensorflow",
-        "tensorflow-gpu": "tensorflow",
-        "onnxruntime-gpu": "onnxruntime",
+    known = [spec for spec in specs() if has_builds(spec.name)]
+    names = {
+        alias: spec.name
+        for spec in known
+        for alias in (spec.name, *spec.aliases, *spec.distributions)
     }
-    close = difflib.get_close_matches(name, [*known, *spelt], 1, 0.8)
-    # A longer name that starts with a known one is a package of its own, such as torchviz.
+    close = difflib.get_close_matches(name, names, 1, 0.8)
+    # A longer name that starts with a known one is a package of its own.
     if not close or (name.startswith(close[0]) and len(name) > len(close[0]) + 1):
         return None
-    return spelt.get(close[0], close[0])
-
-
-def _markers(target: Target) -> dict[str, str]:
-    windows, arch = target.os == "windows", target.machine.arch or "x86_64"
-    python = target.python or target.usual_python
-    found = {
-        "sys_platform": {"windows": "win32", "macos": "darwin"}.get(target.os, "linux"),
-        "platform_system": {"windows": "Windows", "macos": "Darwin"}.get(target.os, "Linux"),
-        "os_name": "nt" if windows else "posix",
-        "platform_machine": "AMD64" if windows and arch == "x86_64" else arch,
-        "extra": "",
-    }
-    if python:
-        found |= {"python_version": str(python.cut(2)), "python_full_version": f"{python.cut(2)}.0"}
-    return found
+    return names[close[0]]

@@ -1,310 +1,419 @@
-"""Finds releases that the rules pass on a machine, and that go with one another."""
+"""Finds builds that the rules pass on a machine, and that go with one another."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.field_reports import FieldReport, reports_on
-from cudafit.catalog.packages import clashes, matches
-from cudafit.catalog.releases import Release, releases
-from cudafit.model.environment import Environment, Python
+from cudafit.catalog.lookup import Release, find_builds, has_builds
+from cudafit.catalog.nvidia.cuda import series
+from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
+from cudafit.catalog.specs import family_name, is_watched, spec_of
+from cudafit.evaluate import MACHINE_RULES, PAIR_RULES, evaluate, run
+from cudafit.model.outcome import Failed, Passed
 from cudafit.model.package import Package
-from cudafit.model.report import Finding, Report
-from cudafit.model.requirement import needs_of, public
+from cudafit.model.problem import Problem
+from cudafit.model.ranges import public, version_key
+from cudafit.model.report import Report
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
-from cudafit.resolve.ranges import joined, order, witness
-from cudafit.resolve.request import Request, Target, Want
-from cudafit.resolve.supply import Supply, supplied, supplies
-from cudafit.rules.gpus import capabilities, first_toolkit
-from cudafit.rules.judge import judge
+from cudafit.resolve.backtracking import Backtracking
+from cudafit.resolve.candidates import Candidate, judge_for
+from cudafit.resolve.dependencies import brought_by
+from cudafit.resolve.providers import OWN
+from cudafit.resolve.request import Requirements, Target, by_package, is_for_gpu, other_requirements
+from cudafit.rules.installation import CpuOnlyBuild
+from cudafit.rules.requirements import install_together
+from cudafit.rules.wheel import WheelDoesNotInstall
 
-# Built anew for each build of torch, and tagged like it.
-_TWINS = ("torchvision", "torchaudio")
-_MOST_SUPPLIES = 12
-
-
-class Choice(NamedTuple):
-    want: Want
-    release: Release
-    supply: Supply
-    package: Package
-    reported: FieldReport | None = None
-    """Someone's report that this combination works."""
-
-
-class Rejection(NamedTuple):
-    """Why a release was passed over. `detail` completes the wording of its `kind`."""
-
-    release: Release
-    kind: str
-    detail: str = ""
-    finding: Finding | None = None
+_log = logging.getLogger(__name__)
+Domains = dict[str, list[Candidate]]
 
 
 class Solution(NamedTuple):
-    choices: tuple[Choice, ...]
+    choices: tuple[Candidate, ...]
+    """Frameworks first."""
     pythons: tuple[Version, ...]
     report: Report
+    candidates: Domains
+    """All that were considered, refused ones included."""
+
+    @property
+    def fits(self) -> bool:
+        """If not, the rules found no error, and could not judge everything."""
+        return self.report.verdict == "fits"
 
 
-@cache
-def newest_first(project: str, os: str, arch: str | None) -> tuple[Release, ...]:
-    """Of one version, the build on the usual index comes first, and then the newest CUDA."""
-
-    def rank(row: Release) -> tuple[object, ...]:
-        cuda = row.build.cuda if row.build and row.build.cuda else Version("0")
-        return order(public(row.version)), not row.is_elsewhere, cuda, row.name == project
-
-    rows = (row for row in releases(project) if (row.os, row.arch) == (os, arch))
-    return tuple(sorted(rows, key=rank, reverse=True))
+class Refusal(NamedTuple):
+    candidate: Candidate
+    problem: Problem
+    partner: Candidate | None = None
+    """What the candidate needs, if that is what has the problem."""
 
 
-@cache
-def caps(name: str, version: str, os: str) -> dict[str, str]:
-    """The limits on other packages that a release needs and does not state."""
-    found: dict[str, list[str]] = {}
-    for row in clashes():
-        # A plan for jaxlib installs jax too.
-        covered = row.covers(name, version) or (name == "jaxlib" and row.covers("jax", version))
-        if row.when == "listed" and covered and row.os in (None, os):
-            found.setdefault(row.other, []).append(row.instead)
-    return {other: joined(ranges) for other, ranges in found.items()}
+class Conflict(NamedTuple):
+    problems: tuple[Problem, ...]
+    """The errors that the rules gave; never none. The one nearest to a solution comes first."""
+    core: tuple[str, ...] = ()
+    """The fewest packages that cannot be installed together. None, if the machine is at fault."""
+    refusals: tuple[Refusal, ...] = ()
+    """Why the builds of the package that was asked for fail."""
+    ranges: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
+    """If three conflict: a package, a second one, and the versions of the second that suit it."""
 
 
-def limits(choice: Choice) -> dict[str, str]:
-    """Every range to which a choice holds another package."""
-    release = choice.release
-    found: dict[str, str] = {}
-    stated = (
-        need for need in needs_of(release.requires) if need.extra in (None, *choice.supply.extras)
-    )
-    ranges = [
-        (need.name, need.versions)
-        for need in (*stated, *needs_of(choice.supply.pins))
-        if not need.by_python
-    ]
-    for name, versions in [*ranges, *caps(release.name, release.version, release.os).items()]:
-        found[name] = joined([found.get(name, ""), versions])
-    return found
+def resolve(
+    requirements: Requirements,
+    target: Target,
+    near: Mapping[str, Package] | None = None,
+    exclude: Callable[[Release], bool] = lambda _: False,
+) -> Solution | Conflict:
+    """It takes the newest releases, or for the packages in `near` the releases nearest to those."""
+    search = _Search(requirements, target, near or {}, exclude)
+    return search.solution() or search.conflict()
 
 
-class Search:
-    """Depth first, over each want's releases in order of preference.
+def fitting(
+    requirements: Requirements,
+    target: Target,
+    near: Mapping[str, Package] | None = None,
+    exclude: Callable[[Release], bool] = lambda _: False,
+) -> Solution | None:
+    """A solution that every rule passes. It spends no time on explaining why there is none."""
+    solution = _Search(requirements, target, near or {}, exclude).solution()
+    if solution and not target.machine.gpus:
+        # A text may name no GPU. The fix is then for what it does name.
+        return solution
+    return solution if solution and solution.fits else None
 
-    `installed` makes it prefer the nearest release to the newest.
-    """
 
+class _Search:
     def __init__(
         self,
-        request: Request,
+        requirements: Requirements,
         target: Target,
-        installed: Mapping[str, Package] | None = None,
-        exclude: Callable[[Release], bool] = lambda _: False,
+        near: Mapping[str, Package],
+        exclude: Callable[[Release], bool],
     ) -> None:
-        self.request, self.target, self._installed = request, target, installed or {}
-        self.rejections: dict[str, list[Rejection]] = {}
-        """For each project, from the last time that it was tried."""
-        self._exclude = exclude
-        self._faults: dict[int, Rejection] = {}
-        """Patch releases share one Build, and with it a fault of its GPU code or its CUDA."""
+        others = other_requirements(requirements)
+        limits = tuple(
+            each for each in others if is_watched(each.name) or is_nvidia_wheel(each.name)
+        )
+        self._judge, self._near, self._exclude = (
+            judge_for(target._replace(usual_python=None), limits),
+            near,
+            exclude,
+        )
+        self._env, self._requirements = self._judge.env, requirements
+        self._asked = by_package(requirements)
+        self._all: Domains = {}
+        self._brings: dict[Candidate, Mapping[str, Requirement]] = {}
+        self._pairs: dict[tuple[Candidate, Candidate], tuple[Problem | None, bool]] = {}
+        self._errors: tuple[Problem, ...] = ()
 
-    def solve(self) -> Solution | None:
-        return self._extend((), None)
+    def solution(self) -> Solution | None:
+        if self._machine_problems() or not self._filter():
+            return None
+        domains = {name: self._usable(name) for name in self._all}
+        if not Backtracking(self._allowed).is_solvable(domains):
+            return None
+        flawless = {
+            name: [c for c in own if self._flaws(c) == self._flaws(own[0])]
+            for name, own in domains.items()
+        }
+        flawless |= {
+            name: own
+            for name, own in domains.items()
+            if name not in self._asked and not _is_framework(name)
+        }
+        tries = ((self._preferred, flawless), (self._preferred, domains), (self._allowed, domains))
+        found = next(filter(None, (Backtracking(accepts).best(own) for accepts, own in tries)))
+        return self._confirm(self._with_providers([each for each in found if each.package.name]))
 
-    def candidates(self, want: Want) -> list[Release]:
-        rows = newest_first(want.project, self.target.os, self.target.machine.arch)
-        found = [row for row in rows if want.admits(row) and not self._exclude(row)]
-        if (present := self._installed.get(want.project)) is None:
-            return found
-        own = order(public(present.version))
-        minors = sorted({own.release[:2], *(order(row.version).release[:2] for row in found)})
+    def _machine_problems(self) -> tuple[Problem, ...]:
+        failed = (
+            r.outcome.problem
+            for r in run(MACHINE_RULES, None, self._env)
+            if isinstance(r.outcome, Failed)
+        )
+        return tuple(each for each in failed if each.severity == "error" or each.code == "no-gpu")
 
-        def distance(row: Release) -> tuple[int, bool, bool, bool]:
-            version = order(public(row.version))
-            steps = abs(minors.index(version.release[:2]) - minors.index(own.release[:2]))
-            same_cuda = bool(row.build and present.build and row.build.cuda == present.build.cuda)
-            return (
-                steps,
-                version != own,
-                not (version == own and same_cuda),
-                version == own and row.name != present.name,
+    def _filter(self) -> bool:
+        """Judges each build by itself. It stops at a package of which no build passes."""
+        waiting = sorted(
+            self._asked,
+            key=lambda name: len(find_builds(*self._asked[name])) if has_builds(name) else 0,
+        )
+        for name in waiting:
+            own = [
+                each
+                for each in self._requirements
+                if family_name(each.name) == name and is_for_gpu(each)
+            ]
+            found = self._judge.candidates(name, own or [Requirement(name)])
+            self._all[name] = [
+                each for each in found if not (each.release and self._exclude(each.release))
+            ]
+            passing = [each for each in self._all[name] if each.passes]
+            _log.debug(
+                "%s: %d of %d builds pass by themselves", name, len(passing), len(self._all[name])
             )
+            if name in self._asked and not passing:
+                return False
+            for each in passing:
+                self._brings[each] = brought_by(each.package, self._env.machine)
+                waiting += (other for other in self._brings[each] if other not in waiting)
+        order = [*self._asked, *waiting]
+        ordered = sorted(
+            self._all, key=lambda name: (bool(spec_of(name).builds_on), order.index(name))
+        )
+        self._all = {name: self._all[name] for name in ordered}
+        return True
 
-        return sorted(found, key=distance)
+    def _usable(self, name: str) -> list[Candidate]:
+        """Best first. A package that was not asked for is best left out."""
+        passing = [each for each in self._all[name] if each.passes]
+        if anchor := self._near.get(name):
+            passing = _nearest_first(passing, anchor)
+        passing.sort(key=self._flaws)
+        return passing if name in self._asked else [_absent(name), *passing]
 
-    def _extend(
-        self, chosen: tuple[Choice, ...], pythons: tuple[Version, ...] | None
-    ) -> Solution | None:
-        want = self.request.wants[len(chosen)]
-        rejected = self.rejections[want.project] = []
-        for option in self._options(want, chosen, pythons, rejected):
-            if len(option.choices) == len(self.request.wants):
-                return option
-            if solution := self._extend(option.choices, option.pythons):
-                return solution
-            later = self.request.wants[len(option.choices) :]
-            stuck = [w for w in later if w.project in self.rejections][-1]
-            rejected.append(Rejection(option.choices[-1].release, "partner", str(stuck)))
-        return None
+    def _flaws(self, candidate: Candidate) -> tuple[bool, ...]:
+        # When fixing what is installed, nearness counts for more than a toolkit's age or testing.
+        return candidate.flaws[:-2] if self._near else candidate.flaws
 
-    def _options(
-        self,
-        want: Want,
-        chosen: tuple[Choice, ...],
-        pythons: tuple[Version, ...] | None,
-        rejected: list[Rejection],
-    ) -> Iterator[Solution]:
-        """A flawless release is offered at once; the others wait, and come least flawed first."""
-        flawed: list[tuple[tuple[bool, ...], int, Solution]] = []
-        for release in self.candidates(want):
-            shared = tuple(p for p in release.pythons if pythons is None or p in pythons)
-            if self.target.python:
-                shared = tuple(p for p in shared if p == self.target.python.cut(2))
-            outcome = self._misfit(release, want, chosen, shared) or self._judged(
-                release, want, chosen, shared
+    def _allowed(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
+        return self._pair(chosen[-1], other)[0] is None and self._go_together(chosen, other)
+
+    def _preferred(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
+        last = chosen[-1]
+        return (
+            self._allowed(chosen, other)
+            and self._pair(last, other)[1]
+            and self._providers_suit(chosen, other)
+        )
+
+    def _go_together(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
+        last = chosen[-1]
+        for one, absent in ((last, other), (other, last)):
+            if not absent.package.name and absent.name in self._brings.get(one, ()):
+                return False
+        return bool(self._env.python.version or _pythons([*chosen, other]))
+
+    def _pair(self, one: Candidate, other: Candidate) -> tuple[Problem | None, bool]:
+        """The error that two builds have together, and whether they are a pair without a flaw."""
+        if not (one.package.version and other.package.version):
+            return None, True
+        if (known := self._pairs.get((one, other))) is None:
+            a, b = (
+                each.release.package() if each.release else each.package for each in (one, other)
             )
-            if isinstance(outcome, Rejection):
-                rejected.append(outcome)
-            # To mend what is installed, nearness counts for more than a toolkit's age or testing.
-            elif any(flaws := _flaws(outcome)[: 3 if self._installed else None]):
-                flawed.append((flaws, len(flawed), outcome))
-                kind = ("unproven", "jit", "warning", "predates", "untested")[flaws.index(True)]
-                rejected.append(Rejection(release, kind, finding=next(iter(_own(outcome)), None)))
-            else:
-                yield outcome
-        for _, _, solution in sorted(flawed, key=lambda entry: entry[:2]):
-            rejected[:] = [r for r in rejected if r.release is not solution.choices[-1].release]
-            yield solution
+            a, b = (b, a) if spec_of(b.name).builds_on else (a, b)
+            problem = self._worst(a, b)
+            error = problem if problem and problem.severity == "error" else None
+            known = self._pairs[one, other] = self._pairs[other, one] = (
+                error,
+                not problem and _are_twins(a, b),
+            )
+        return known
 
-    def _misfit(
-        self, release: Release, want: Want, chosen: tuple[Choice, ...], pythons: tuple[Version, ...]
-    ) -> Rejection | None:
-        """What can be told without the rules."""
-        build, glibc = release.build, self.target.machine.glibc
-        for other in chosen:
-            if not _go_together(release, other.release):
-                return Rejection(release, "partner", str(other.package))
-        if want.project not in _TWINS and not (build and build.uses_gpu):
-            return Rejection(release, "cpu")
-        if not pythons:
-            return Rejection(release, "python")
-        if glibc and release.glibc and glibc < release.glibc and self.target.via != "docker":
-            return Rejection(release, "glibc", str(glibc))
+    def _worst(self, one: Package, other: Package) -> Problem | None:
+        warning = None
+        for rule in PAIR_RULES:
+            for outcome in (rule(self._env, one, other), rule(self._env, other, one)):
+                if isinstance(outcome, Failed) and outcome.problem.severity == "error":
+                    return outcome.problem
+                warning = outcome.problem if isinstance(outcome, Failed) else warning
+        return warning
+
+    def _providers_install(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
+        one, two = chosen[-1], other
+        if one.provider is OWN and two.provider is OWN:
+            return True
+        one, two = sorted((one, two), key=lambda each: each.package.name)
+        return isinstance(install_together(self._env, one.package, two.package), Passed)
+
+    def _providers_suit(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
+        """Of two toolkits with the same file names, the loader would take only one."""
+        one, two = chosen[-1].provider, other.provider
+        if (
+            one.kind == two.kind == "system"
+            and one.cuda
+            and two.cuda
+            and series(one.cuda) == series(two.cuda)
+        ):
+            return one.cuda == two.cuda and len({one.cudnn, two.cudnn} - {None}) < 2
+        return self._providers_install(chosen, other)
+
+    def _with_providers(self, chosen: list[Candidate]) -> list[Candidate]:
+        """Gives up the best provider of a build where it conflicts with another build's."""
+        if Backtracking(self._providers_suit).is_solvable({each.name: [each] for each in chosen}):
+            return chosen
+        domains = {
+            each.name: [
+                each,
+                *(c for c in self._judge.with_each_provider(each.name, each.release) if c.passes),
+            ]
+            if each.release
+            else [each]
+            for each in chosen
+        }
+        tries = (
+            Backtracking(accepts).best(domains)
+            for accepts in (self._providers_suit, self._providers_install)
+        )
+        return next(filter(None, tries), chosen)
+
+    def _confirm(self, chosen: list[Candidate]) -> Solution | None:
+        """The whole set is evaluated like any environment, with each Python that it could have."""
+        _log.debug("chose %s", ", ".join(str(each.package) for each in chosen))
+        python, usual = self._env.python.version, self._judge.target.usual_python
+        pythons = (
+            [python]
+            if python
+            else sorted(_pythons(chosen) - {_ANY}, reverse=True) or [usual or _ANY]
+        )
+        for index, version in enumerate(pythons):
+            report = self._evaluate(chosen, version)
+            if report.verdict != "broken":
+                return Solution(
+                    tuple(chosen), tuple(each.cut(2) for each in pythons[index:]), report, self._all
+                )
+            self._errors = _errors(report)
         return None
 
-    def _judged(
-        self, release: Release, want: Want, chosen: tuple[Choice, ...], pythons: tuple[Version, ...]
-    ) -> Solution | Rejection:
-        first: Rejection | None = None
-        if fault := self._faults.get(id(release.build)):
-            return fault._replace(release=release)
-        for _, supply in zip(range(_MOST_SUPPLIES), supplies(release, self.target), strict=False):
-            choice = Choice(want, release, supply, supplied(release, supply))
-            outcome = self._conflict(choice, chosen) or self._by_rules(choice, chosen, pythons)
-            if isinstance(outcome, Solution):
-                return outcome
-            # No other toolkit or cuDNN mends a fault of the package itself.
-            if outcome.kind == "unproven" or (
-                outcome.finding and outcome.finding.layer != "libraries"
-            ):
-                if outcome.finding and outcome.finding.confidence == "certain" and not chosen:
-                    self._faults[id(release.build)] = outcome
-                return outcome
-            first = first or outcome
-        return first or Rejection(release, "supply")
+    def _evaluate(self, chosen: Sequence[Candidate], python: Version) -> Report:
+        packages = tuple(each.package for each in chosen if each.package.name)
+        return evaluate(
+            replace(self._env, python=replace(self._env.python, version=python), packages=packages)
+        )
 
-    def _conflict(self, choice: Choice, chosen: tuple[Choice, ...]) -> Rejection | None:
-        own = limits(choice)
-        for other in self.request.others:
-            if other.name in own and not witness(joined([own[other.name], other.versions])):
-                return Rejection(choice.release, "limit", f"{other.name}{own[other.name]}")
-        for earlier in chosen:
-            theirs, mine = earlier.supply, choice.supply
-            one_toolkit = theirs.kind == mine.kind in ("conda", "system")
-            ranges = limits(earlier)
-            differ = theirs.cuda != mine.cuda or len({theirs.cudnn, mine.cudnn} - {None}) > 1
-            shared = (joined([own[name], ranges[name]]) for name in own.keys() & ranges.keys())
-            # The wheels of cuDNN for two CUDA majors write the same files.
-            cudnns = {name for name in (*own, *ranges) if name.startswith("nvidia-cudnn-cu")}
-            if (one_toolkit and differ) or len(cudnns) > 1 or not all(map(witness, shared)):
-                return Rejection(choice.release, "partner", str(earlier.package))
+    def conflict(self) -> Conflict:
+        if problems := self._machine_problems() or self._errors:
+            return Conflict(problems)
+        domains = {name: self._usable(name) for name in self._all}
+        empty = [name for name, own in domains.items() if not own]
+        core = empty[:1] or list(domains)
+        for name in reversed(core[:] if len(core) > 1 else []):
+            rest = {other: domains[other] for other in core if other != name}
+            core = core if Backtracking(self._allowed).is_solvable(rest) else list(rest)
+        _log.debug("these conflict by themselves: %s", ", ".join(core))
+        asked = [name for name in core if name in self._asked]
+        lead = max(asked, key=lambda name: bool(spec_of(name).builds_on))
+        found = [
+            self._refusal(each, [name for name in core if name != lead]) for each in self._all[lead]
+        ]
+        refusals = tuple(filter(None, found))
+        if all(found):
+            problems = tuple(sorted((each.problem for each in refusals), key=says_little))
+            return Conflict(problems, tuple(core), refusals)
+        return Conflict(
+            self._nearest_errors(core, domains), tuple(core), (), tuple(self._ranges(core, domains))
+        )
+
+    def _refusal(self, candidate: Candidate, others: list[str]) -> Refusal | None:
+        """None if no one other package rules the candidate out."""
+        if candidate.problem and not candidate.passes:
+            return Refusal(candidate, candidate.problem)
+        for name in others:
+            if name not in self._asked and name not in self._brings[candidate]:
+                continue
+            clashes = [self._pair(candidate, other)[0] for other in self._all[name]]
+            partners = [
+                other for other, clash in zip(self._all[name], clashes, strict=True) if not clash
+            ]
+            if not partners:
+                return next((Refusal(candidate, clash) for clash in clashes if clash), None)
+            if not any(other.passes for other in partners):
+                refusals = (
+                    Refusal(candidate, other.problem, other) for other in partners if other.problem
+                )
+                return min(refusals, key=lambda each: says_little(each.problem))
         return None
 
-    def _by_rules(
-        self, choice: Choice, chosen: tuple[Choice, ...], pythons: tuple[Version, ...]
-    ) -> Solution | Rejection:
-        packages = tuple(each.package for each in (*chosen, choice))
-        machine = replace(self.target.machine, tools=None)
-        report = judge(Environment(machine, Python(max(pythons)), packages))
-        for finding in report.findings:
-            if finding.severity == "error" or finding.code == "abi-mismatch":
-                return Rejection(choice.release, finding.code, finding=finding)
-        # A maker's silence on its targets is no reason to refuse; a doubt about this GPU is.
-        doubted = any(finding.code == "gpu-too-new" for finding in report.findings)
-        documented = choice.release.basis == "documented"
-        own = (gap for gap in report.gaps if gap.decisive and gap.subject == choice.package.name)
-        unread = any(gap.layer == "driver" or not documented for gap in own)
-        if unread or (doubted and report.verdict != "fits"):
-            return Rejection(choice.release, "unproven")
-        for told in _reports(choice, self.target):
-            if told.outcome == "fails":
-                return Rejection(choice.release, "reported", told.text)
-            choice = choice._replace(reported=told)
-        return Solution((*chosen, choice), pythons, report)
+    def _nearest_errors(self, core: list[str], domains: Domains) -> tuple[Problem, ...]:
+        """Those of a set in which each package goes with as many of the others as it can."""
+        chosen: list[Candidate] = []
+        for name in sorted(core, key=lambda name: (name not in self._asked, len(domains[name]))):
+            present = [each for each in domains[name] if each.package.name] or self._all[name]
+            chosen.append(
+                max(present, key=lambda each: sum(self._allowed([o], each) for o in chosen))
+            )
+        return _errors(
+            self._evaluate(chosen, self._env.python.version or max(_pythons(chosen[:1])))
+        )
+
+    def _ranges(
+        self, core: list[str], domains: Domains
+    ) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+        hub, *others = core
+        for name in (name for name in others if name in self._asked):
+            own = (
+                each
+                for each in domains[hub]
+                if any(self._allowed([o], each) for o in domains[name])
+            )
+            yield name, hub, tuple(each.package.version for each in own if each.package.version)
 
 
-def _go_together(release: Release, other: Release) -> bool:
-    tags = {each.version.partition("+")[2] for each in (release, other)}
-    if release.name in _TWINS and other.name == "torch" and len(tags) > 1:
-        return False
-    # Some torchaudio releases state no torch; each needs at least the torch of its own number.
-    if (release.name, other.name) == ("torchaudio", "torch") and order(
-        public(other.version)
-    ) < order(public(release.version)):
-        return False
-    variants = release.build.variants if release.build else ()
-    if (
-        variants
-        and other.build
-        and other.build.cuda
-        and other.build.cuda.major not in {v.major for v in variants}
-    ):
-        return False
-    return all(
-        matches(target.version, need.versions)
-        for source, target in ((release, other), (other, release))
-        for need in needs_of(source.requires)
-        if need.name == target.name and need.extra is None
-    )
+_ANY = Version("3")
 
 
-def _own(solution: Solution) -> list[Finding]:
-    name = solution.choices[-1].package.name
-    return [finding for finding in solution.report.findings if finding.subject == name]
+@cache
+def _absent(name: str) -> Candidate:
+    return Candidate(name, Package("", ""))
 
 
-def _flaws(solution: Solution) -> tuple[bool, ...]:
-    """Worst first: not fully judged, not native, warned of, a CUDA before the GPU, untested."""
-    choice, own = solution.choices[-1], _own(solution)
-    build, machine = choice.release.build, solution.report.environment.machine
-    cuda = choice.supply.cuda or (build.cuda if build and build.framework else None)
+def _is_framework(name: str) -> bool:
+    return spec_of(name).kind == "framework"
+
+
+def _pythons(candidates: Sequence[Candidate]) -> frozenset[Version]:
+    """Those for which all have a wheel."""
+    sets = [_python_set(each.release.pythons) for each in candidates if each.release]
+    return frozenset.intersection(*sets) if sets else frozenset([_ANY])
+
+
+_python_set: Callable[[tuple[Version, ...]], frozenset[Version]] = cache(frozenset)
+
+
+def _are_twins(extension: Package, other: Package) -> bool:
+    """What is released with a framework is best taken from the same index as the framework."""
+    spec = spec_of(extension.name)
+    is_its_framework = spec.released_with_framework and spec.builds_on == other.name
     return (
-        any(gap.decisive and gap.subject == choice.package.name for gap in solution.report.gaps),
-        bool(build and build.framework) and any(f.code == "gpu-too-new" for f in own),
-        any(finding.severity == "warning" and finding.code == "known-bug" for finding in own),
-        bool(cuda and cuda.below(first_toolkit(machine))),
-        not (choice.supply.tested or choice.reported),
+        not is_its_framework
+        or extension.version.partition("+")[2] == other.version.partition("+")[2]
     )
 
 
-def _reports(choice: Choice, target: Target) -> Iterator[FieldReport]:
-    release, supply = choice.release, choice.supply
-    cuda = supply.cuda or (release.build.cuda if release.build else None)
-    for row in reports_on(release.name, release.version, target.os, supply.kind, cuda):
-        same_gpu = not row.capabilities or set(row.capabilities) & set(capabilities(target.machine))
-        if same_gpu and matches(str(supply.cudnn), row.cudnn):
-            yield row
+def _errors(report: Report) -> tuple[Problem, ...]:
+    return tuple(each.problem for each in report.every_finding() if each.severity == "error")
+
+
+def says_little(problem: Problem) -> tuple[bool, bool]:
+    """Beside other builds, it says little that one is for the CPU or for another Python."""
+    return isinstance(problem, CpuOnlyBuild), isinstance(problem, WheelDoesNotInstall)
+
+
+def _nearest_first(candidates: list[Candidate], anchor: Package) -> list[Candidate]:
+    own = version_key(public(anchor.version))
+    minors = sorted(
+        {own.release[:2], *(version_key(c.package.version).release[:2] for c in candidates)}
+    )
+
+    def distance(candidate: Candidate) -> tuple[int, bool, bool, bool]:
+        package = candidate.package
+        version = version_key(public(package.version))
+        steps = abs(minors.index(version.release[:2]) - minors.index(own.release[:2]))
+        same_cuda = bool(package.build and anchor.build and package.build.cuda == anchor.build.cuda)
+        return (
+            steps,
+            version != own,
+            not (version == own and same_cuda),
+            version == own and package.name != anchor.name,
+        )
+
+    return sorted(candidates, key=distance)

@@ -1,166 +1,179 @@
 """Turns chosen releases into what is to be installed and set."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
-from cudafit.catalog.libraries import library_stem
-from cudafit.catalog.supply import may_be
-from cudafit.model.action import Pin, Setup, SetVariable
-from cudafit.model.requirement import needs_of, public
+from msgspec.structs import replace
+
+from cudafit.catalog.lookup import CUDA_EXTRA
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.catalog.nvidia.wheels import extra_of, wheel_folder
+from cudafit.catalog.specs import family_name, spec_of, specs
+from cudafit.compat.libraries import may_be
+from cudafit.model.action import Download, Setup, SetVariable
+from cudafit.model.ranges import exact_version, intersect, overlap, public
+from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
-from cudafit.resolve.ranges import joined, order
-from cudafit.resolve.request import Other, Target
-from cudafit.resolve.search import Choice, caps
-from cudafit.resolve.supply import lacking
+from cudafit.resolve.candidates import Candidate
+from cudafit.resolve.providers import lacking
+from cudafit.resolve.request import (
+    Requirements,
+    Target,
+    merge_requirements,
+    other_requirements,
+    parse_all,
+)
+from cudafit.rules.requirements import unstated_limits
+from cudafit.rules.toolchain import uses_xla
 
-# Up to CUDA 12, the folder of a library's wheel where it is not the library's name.
-_WHEEL_FOLDERS = {
-    "cudart": "cuda_runtime",
-    "nvrtc": "cuda_nvrtc",
-    "cupti": "cuda_cupti",
-    "cublaslt": "cublas",
-}
 
-
-def label(choice: Choice) -> tuple[str, str]:
+def display_name(choice: Candidate) -> tuple[str, str]:
     """The name and version by which people know it."""
-    project, release = choice.want.project, choice.release
-    name = release.name if release.name in (project, f"{project}-gpu") else project
-    return name, public(release.version) if project in ("jax", "flash-attn") else release.version
+    name, version = choice.package.name, choice.package.version
+    shown = version if spec_of(name).shows_local_version else public(version)
+    return name if name in (choice.name, f"{choice.name}-gpu") else choice.name, shown
 
 
 def setup_for(
-    choices: Sequence[Choice], others: Sequence[Other], target: Target, python: Version
+    choices: Sequence[Candidate], requirements: Requirements, target: Target, python: Version
 ) -> Setup:
-    pins = [pin for choice in choices for pin in _pins(choice, python)]
-    pins += [Pin(other.text) for other in others]
-    pins += map(Pin, held_back(choices, others))
+    pins: dict[str, Requirement] = {}
+    own = [pin for choice in choices for pin in _pins(choice, requirements, python)]
+    limits = held_back(choices, own, requirements, target)
+    installed = _installed_names(choices, requirements)
+    others = (each for each in other_requirements(requirements) if each.name in installed)
+    for pin in (*own, *others, *limits):
+        pins[pin.name] = merge_requirements([pins[pin.name], pin]) if pin.name in pins else pin
     variables: dict[str, SetVariable] = {}
     for edit in (edit for choice in choices for edit in _variables(choice, target, python)):
-        earlier = variables.get(edit.name)
-        first = (
-            tuple(dict.fromkeys(earlier.first + edit.first))
-            if earlier and not edit.option
-            else edit.first
-        )
-        variables[edit.name] = SetVariable(edit.name, first, inside=edit.inside, option=edit.option)
+        earlier = variables[edit.name].first if edit.name in variables and not edit.option else ()
+        variables[edit.name] = replace(edit, first=tuple(dict.fromkeys(earlier + edit.first)))
     builds = (
-        c.release.build for c in choices if c.supply.kind == "extra" and target.os == "windows"
+        c.package.build for c in choices if c.provider.kind == "extra" and target.os == "windows"
     )
-    name, version = label(choices[0]) if choices else ("gpu", "")
+    name, version = display_name(choices[0]) if choices else ("gpu", "")
     return Setup(
         name="-".join(filter(None, (name, ".".join(version.split(".")[:2])))),
         system=tuple(dict.fromkeys(text for choice in choices for text in _system(choice, target))),
-        conda=tuple(dict.fromkeys(spec for choice in choices for spec in choice.supply.conda)),
-        pins=tuple(dict.fromkeys(pins)),
+        conda=tuple(dict.fromkeys(spec for choice in choices for spec in choice.provider.conda)),
+        pins=tuple(pins.values()),
         variables=tuple(variables.values()),
         calls=tuple(build.preloader for build in builds if build and build.preloader),
     )
 
 
-def held_back(choices: Sequence[Choice], others: Sequence[Other]) -> list[str]:
-    """Requirements on the packages with whose later releases the choices break."""
+def _installed_names(choices: Sequence[Candidate], requirements: Requirements) -> set[str]:
+    """A limit on any other package would only install it for nothing."""
+    asked = (each.name for each in requirements if not each.is_constraint)
+    required = (
+        r.name for c in choices for r in parse_requirements(c.package.requires) if not extra_of(r)
+    )
+    return {*asked, *required, *(spec.name for spec in specs() if spec.usually_installed)}
+
+
+def held_back(
+    choices: Sequence[Candidate],
+    pins: Sequence[Requirement],
+    requirements: Requirements,
+    target: Target,
+) -> list[Requirement]:
+    """Limits on the packages whose later releases break the pinned ones."""
     held: dict[str, list[str]] = {}
-    for release in (choice.release for choice in choices):
-        for name, versions in caps(release.name, release.version, release.os).items():
+    for pin in pins:
+        for name, versions in unstated_limits(
+            pin.name, exact_version(pin.specifier) or "", target.os
+        ).items():
             held.setdefault(name, []).append(versions)
+    asked = {each.name: each.specifier for each in other_requirements(requirements)}
+    limits = (Requirement(name, intersect(ranges)) for name, ranges in held.items())
+    installed = _installed_names(choices, requirements)
+    # Where the user insists on such a release, the plan has a warning about it.
     return [
-        name + joined(ranges)
-        for name, ranges in held.items()
-        if _is_installed(name, choices, others)
+        r for r in limits if r.name in installed and overlap(r.specifier, asked.get(r.name, ""))
     ]
 
 
-def _is_installed(name: str, choices: Sequence[Choice], others: Sequence[Other]) -> bool:
-    """A limit on a package that nothing asks for would only install it for nothing."""
-    if name in ("numpy", "protobuf", "scipy") or any(other.name == name for other in others):
-        return True
-    pattern = re.compile(rf"{re.escape(name)}(?![\w-])", re.IGNORECASE)
-    # Old TensorFlow gets h5py through keras-applications.
-    return name == "h5py" or any(
-        pattern.match(text) for c in choices for text in c.release.requires
-    )
-
-
-def _pins(choice: Choice, python: Version) -> Iterator[Pin]:
-    release, supply, want = choice.release, choice.supply, choice.want
-    extras, version = (*supply.extras, *want.extras), public(release.version)
-    where = release.index_url, release.find_links
-
-    def named(name: str, *chosen: str) -> str:
-        return f"{name}[{','.join(chosen)}]" if chosen else name
-
-    if release.wheel_url:
-        url = release.wheel_url.replace("{python}", f"cp{python.major}{python.minor}")
-        yield Pin(f"{release.name} @ {url}")
-    elif release.name.startswith("jax-cuda"):
-        yield Pin(f"{named('jax', *want.extras)}=={version}")
-        yield Pin(f"jaxlib=={version}")
-        yield Pin(f"{named(release.name.replace('pjrt', 'plugin'), *supply.extras)}=={version}")
-    elif release.name == "jaxlib":
-        # Before 0.3, jax and jaxlib were numbered apart.
-        own = next(
-            (need.versions for need in needs_of(release.requires) if need.name == "jax"),
-            f"=={version}",
-        )
-        yield Pin(named("jax", *extras) + own)
-        yield Pin(f"jaxlib=={release.version}", *where)
-    else:
-        yield Pin(f"{named(release.name, *extras)}=={release.version}", *where)
-    yield from map(Pin, supply.pins)
-    if _lacks_xla_tools(choice) and supply.cuda:
-        yield Pin(f"nvidia-cuda-nvcc-cu{supply.cuda.major}")
-
-
-def _lacks_xla_tools(choice: Choice) -> bool:
-    """conda's CUDA libraries come without ptxas, and with libdevice where XLA does not look."""
-    project, version = choice.want.project, order(choice.release.version).release
-    uses_xla = project == "jax" or (project == "tensorflow" and version >= (2, 11))
-    return uses_xla and choice.supply.kind == "conda"
-
-
-def _system(choice: Choice, target: Target) -> Iterator[str]:
-    machine, supply = target.machine, choice.supply
-    if supply.kind != "system" or supply.cuda is None:
+def _pins(choice: Candidate, requirements: Requirements, python: Version) -> Iterator[Requirement]:
+    release, provider = choice.release, choice.provider
+    asked = [each for each in requirements if family_name(each.name) == choice.name]
+    if release is None:
+        yield merge_requirements(asked)
         return
-    if _from_toolkit(choice) and not (machine.cuda and may_be(machine.cuda, supply.cuda)):
-        yield f"CUDA Toolkit {supply.cuda}"
-    if supply.cudnn and supply.cudnn != machine.cudnn:
-        yield f"cuDNN {supply.cudnn} for CUDA {supply.cuda}"
-
-
-def _from_toolkit(choice: Choice) -> bool:
-    build = choice.release.build
-    return any(library_stem(link.name) != "cudnn" for link in (lacking(build) if build else ()))
-
-
-def _variables(choice: Choice, target: Target, python: Version) -> Iterator[SetVariable]:
-    release, supply = choice.release, choice.supply
-    if supply.kind == "system" and target.os == "windows":
-        folder = rf"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA\v{supply.cuda}\bin"
-        yield SetVariable(
-            "PATH", (folder + r"\x64" * (supply.cuda is not None and supply.cuda.major >= 13),)
+    extras = tuple(sorted({e for each in asked for e in each.extras if not CUDA_EXTRA.search(e)}))
+    templates = (
+        own
+        for glob, own in spec_of(choice.name).install_as.items()
+        if fnmatchcase(release.name, glob)
+    )
+    values = {
+        "version": public(release.version),
+        "build": release.version,
+        "cuda": release.cuda and release.cuda.major,
+    }
+    stated = {
+        each.name: each.specifier
+        for each in parse_requirements(release.requires)
+        if not each.marker
+    }
+    for template in next(templates, [f"{release.name}[{{cuda_extras}},{{extras}}]=={{build}}"]):
+        text = template.format(
+            **values, extras=",".join(extras), cuda_extras=",".join(provider.extras)
         )
-    if target.os == "windows" or release.build is None or supply.cuda is None:
+        pin = parse_all([text.replace("[,", "[").replace(",]", "]")])[0]
+        if pin.name == release.name:
+            url = release.wheel_url and release.wheel_url.replace(
+                "{python}", f"cp{python.major}{python.minor}"
+            )
+            pin = replace(pin, url=url, index_url=release.index_url, find_links=release.find_links)
+        elif exact_version(stated.get(pin.name, "")):
+            # The parts of a package are not always numbered alike.
+            pin = replace(pin, specifier=stated[pin.name])
+        yield pin
+    yield from provider.pins
+    if _lacks_xla_tools(choice) and provider.cuda:
+        yield Requirement(f"nvidia-cuda-nvcc-cu{provider.cuda.major}")
+
+
+def _lacks_xla_tools(choice: Candidate) -> bool:
+    """conda's CUDA libraries come without ptxas, and with libdevice where XLA does not look."""
+    return uses_xla(choice.package) and choice.provider.kind == "conda"
+
+
+def _lacking_stems(choice: Candidate) -> list[str]:
+    return [
+        library_stem(link.name) or ""
+        for link in lacking(choice.release.build if choice.release else None)
+    ]
+
+
+def _system(choice: Candidate, target: Target) -> Iterator[Download]:
+    machine, provider = target.machine, choice.provider
+    if provider.kind != "system" or provider.cuda is None:
+        return
+    is_installed = machine.cuda and may_be(machine.cuda, provider.cuda)
+    if set(_lacking_stems(choice)) - {"cudnn"} and not is_installed:
+        yield Download(provider.cuda)
+    if provider.cudnn and provider.cudnn != machine.cudnn:
+        yield Download(provider.cuda, provider.cudnn)
+
+
+def _variables(choice: Candidate, target: Target, python: Version) -> Iterator[SetVariable]:
+    kind, cuda = choice.provider.kind, choice.provider.cuda
+    if cuda and kind == "system" and target.os == "windows":
+        folder = rf"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA\v{cuda}\bin"
+        yield SetVariable("PATH", (rf"{folder}\x64" if cuda.major >= 13 else folder,))
+    if target.os == "windows" or choice.release is None or cuda is None:
         return
     wheels = f"lib/python{python.cut(2)}/site-packages/nvidia"
-    if supply.kind == "system":
-        yield SetVariable("LD_LIBRARY_PATH", (f"/usr/local/cuda-{supply.cuda}/lib64",))
-    elif supply.kind == "conda":
+    if kind == "system":
+        yield SetVariable("LD_LIBRARY_PATH", (f"/usr/local/cuda-{cuda}/lib64",))
+    elif kind == "conda":
         yield SetVariable("LD_LIBRARY_PATH", ("lib",), inside=True)
-    elif not release.finds_wheels:
-        stems = [(library_stem(link.name) or "").lower() for link in lacking(release.build)]
-        folders = (
-            "cu13"
-            if supply.cuda.major >= 13 and stem != "cudnn"
-            else _WHEEL_FOLDERS.get(stem, stem)
-            for stem in stems
+    elif not choice.release.finds_wheels:
+        paths = (
+            f"{wheels}/{wheel_folder(stem, cuda.major)}/lib" for stem in _lacking_stems(choice)
         )
-        paths = tuple(f"{wheels}/{folder}/lib" for folder in dict.fromkeys(folders))
-        yield SetVariable("LD_LIBRARY_PATH", paths, inside=True)
+        yield SetVariable("LD_LIBRARY_PATH", tuple(dict.fromkeys(paths)), inside=True)
     if _lacks_xla_tools(choice):
-        yield SetVariable(
-            "XLA_FLAGS", (f"{wheels}/cuda_nvcc",), inside=True, option="--xla_gpu_cuda_data_dir="
-        )
+        option = "--xla_gpu_cuda_data_dir="
+        yield SetVariable("XLA_FLAGS", (f"{wheels}/cuda_nvcc",), inside=True, option=option)

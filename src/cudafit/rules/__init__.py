@@ -1,1 +1,4 @@
-"""Rules judge a Stack. They are pure: no files, processes, variables or clock."""
+"""Each module has a rule's check, and its problems with their wording.
+
+Rules are pure: they touch no file, process, variable or clock. `evaluate` lists and runs them.
+"""

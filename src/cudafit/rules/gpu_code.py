@@ -1,246 +1,250 @@
-"""Whether prebuilt packages have code for each GPU."""
+"""Whether a prebuilt package has code for each GPU."""
 
-from __future__ import annotations
+from collections.abc import Callable, Iterator
 
-from msgspec.structs import replace
-
-from cudafit.catalog import cuda as catalog
-from cudafit.model.code import Code, ptx_of, target
+from cudafit.catalog.lookup import has_builds, releases
+from cudafit.catalog.nvidia.cuda import architecture
+from cudafit.catalog.specs import spec_of
+from cudafit.compat.cuda import driver_runs_cuda
+from cudafit.compat.gpu_code import is_general, judged_as, shares, support, usual_targets
+from cudafit.compat.gpus import gpus_to_judge
+from cudafit.model.action import Fix
+from cudafit.model.code import target
 from cudafit.model.environment import Environment
-from cudafit.model.evidence import Evidence, Gap
-from cudafit.model.machine import Gpu, Machine
+from cudafit.model.evidence import Evidence
+from cudafit.model.machine import Gpu
+from cudafit.model.outcome import Failed, Outcome, Outcomes, Passed, Unknown
 from cudafit.model.package import Build, Module, Package, base_name
-from cudafit.model.report import Finding, Fix, Severity
+from cudafit.model.problem import Description, PackageProblem, QualifiedProblem, Severity
+from cudafit.model.ranges import public, version_key
 from cudafit.model.version import Version
-from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact, listed
-from cudafit.rules.driver_age import runs_cuda
-from cudafit.rules.gpus import gpus_to_judge
-from cudafit.rules.support import is_general, judged_as, shares, support, usual_targets
+from cudafit.rules.phrases import capability_fact, code_fact, cuda_fact, declared, gpu_label, listed
 
-# These compile all their own kernels for one list of GPUs. What serves a GPU outside it is from
-# the libraries that they link in: 63% of torch 1.11 has sm_35 code, and none of its own kernels.
-_ONE_LIST = ("torch", "tensorflow")
-
-_PAGES = {
-    "gpu-too-new": """\
-A prebuilt package, or the CUDA or cuDNN under it, was made before this GPU.
-
-You may see: "no kernel image is available for execution on the device", "sm_120 is not compatible
-with the current PyTorch installation", or a start that takes many minutes and then gives NaN,
-CUBLAS_STATUS_EXECUTION_FAILED or CUDA_ERROR_INVALID_PTX.
-
-Machine code (SASS) runs within one major generation: sm_86 code runs on 8.9, but not on 9.0. PTX
-can be compiled by the driver for a later GPU, which is slow the first time, and does not help
-cuDNN before version 9. So the GPU may be listed without complaint, and still compute nonsense.
-
-What to do: install a release or a build made with a newer CUDA. A newer driver or system toolkit
-does not help, since the code is inside the package.
-""",
-    "gpu-too-old": """\
-A prebuilt package, its CUDA, its cuDNN or the driver has dropped this GPU, or never had it.
-
-You may see: "no kernel image is available for execution on the device", "PyTorch no longer supports
-this GPU because it is too old", or "Ignoring visible gpu device".
-
-CUDA 12 dropped Kepler. CUDA 13 and cuDNN 9.11 dropped Maxwell, Pascal and Volta. Packages often
-drop a generation earlier than CUDA does.
-
-What to do: install an older release, or a build of this one for an older CUDA. Building from source
-works as long as some toolkit that the package accepts still knows the GPU.
-""",
-}
+HAS_CODE = Passed(("gpu-too-new", "gpu-too-old"))
 
 
-def check(env: Environment) -> Results:
-    machine = env.machine
-    gpus = gpus_to_judge(machine)
-    for package, build in env.gpu_builds():
-        if build.framework and not build.modules and gpus and not build.for_other_python:
-            yield Gap(f"The GPU code of {package} was not read.", "package", package.name)
-        if build.variants:
-            text = f"{package.name} has a library for each of CUDA {listed(build.variants)}"
-            yield Gap(
-                f"{text}; say with --cuda which one it will load.",
-                "package",
-                package.name,
-                decisive=env.to_install,
-            )
-        yield from for_some_gpus({gpu: [*_package(machine, gpu, package, build)] for gpu in gpus})
+class GpuProblem(PackageProblem, frozen=True):
+    gpu: Gpu
+    too_new: bool
+    """The GPU is newer than the package, and not older."""
+    severity: Severity
 
+    @property
+    def code(self) -> str:
+        return "gpu-too-new" if self.too_new else "gpu-too-old"
 
-def for_some_gpus(results: dict[Gpu, list[Finding | Gap]]) -> Results:
-    """An unsuited card beside a suited one, often there for the display, only needs hiding."""
+    def other_builds(self, env: Environment) -> list[Fix]:
+        name, capability = self.name, self.gpu.capability
+        row = architecture(capability) if capability else None
+        cuda = self.package.build.cuda if self.package.build else None
+        source = Fix(f"build {name} from source for compute capability {capability}")
+        if row and row.integrated:
+            return [Fix(f"install the build of {name} that is made for this JetPack"), source]
+        if row and self.too_new and (cuda is None or cuda.below(row.first_toolkit)):
+            first = row.first_toolkit
+            driver = "; the driver can stay" if driver_runs_cuda(env.machine, first) else ""
+            return [Fix(f"install a release of {name} built with CUDA {first} or newer{driver}")]
+        if row and cuda and row.is_dropped_by(cuda):
+            return [Fix(f"install a build of {name} for CUDA {row.last_toolkit} or older")]
+        which = "a newer" if self.too_new else "an older"
+        return [Fix(f"install {which} release of {name}, or another build of this one"), source]
 
-    def failed(gpu: Gpu) -> bool:
-        return any(isinstance(r, Finding) and r.severity == "error" for r in results[gpu])
-
-    suited = next((gpu for gpu in results if gpu.uuid and not failed(gpu)), None)
-    for found in results.values():
-        for result in found:
-            if suited and isinstance(result, Finding) and result.severity == "error":
-                use = Fix(f"use only the {suited.name}: set CUDA_VISIBLE_DEVICES={suited.uuid}")
-                yield replace(result, severity="warning", fixes=(use, *result.fixes))
-            else:
-                yield result
-
-
-def code_fact(owner: object, module: Module) -> Evidence:
-    targets = [target(name) for name in usual_targets(module.code)]
-
-    def named(ptx: bool) -> list[str]:
-        return [f"{t.capability}{t.suffix}" for t in targets if t.is_ptx == ptx]
-
-    sass = f"code for {listed(named(False))}" if named(False) else "no machine code"
-    ptx = "PTX for little of it" if ptx_of(module.code) else "no PTX"
-    ptx = f"PTX for {listed(named(True))}" if named(True) else ptx
-    return Evidence(
-        f"{owner} has {sass}, and {ptx} (read from {base_name(module.path)}).", module.path
-    )
-
-
-def _package(machine: Machine, gpu: Gpu, package: Package, build: Build) -> Results:
-    if gpu.capability is None:
-        return
-    if not build.modules:
-        yield from _by_toolkit(machine, gpu, gpu.capability, package, build)
-    elif not build.local:
-        yield from _main_module(machine, gpu, gpu.capability, package, build)
-        yield from _side_modules(gpu, judged_as(gpu.capability, build.cuda), package, build)
-
-
-def age_finding(
-    too_new: bool,
-    package: Package,
-    summary: str,
-    facts: list[Evidence],
-    effect: str,
-    fixes: list[Fix],
-    severity: Severity = "error",
-) -> Finding:
-    return Finding(
-        code="gpu-too-new" if too_new else "gpu-too-old",
-        severity=severity,
-        summary=summary,
-        evidence=tuple(facts),
-        effect=effect,
-        fixes=tuple(fixes),
-        layer="package",
-        subject=package.name,
-    )
-
-
-def _is_too_new(capability: Version, code: Code, cuda: Version | None) -> bool:
-    row = catalog.architecture(capability)
-    if row and cuda and cuda.below(row.first_toolkit):
-        return True
-    return all(target(name).capability < capability for name in usual_targets(code))
-
-
-def _other_build(
-    machine: Machine, capability: Version, package: Package, build: Build, too_new: bool
-) -> list[Fix]:
-    name, row = package.name, catalog.architecture(capability)
-    source = Fix(f"build {name} from source for compute capability {capability}")
-    if row and row.integrated:
-        return [Fix(f"install the build of {name} that is made for this JetPack"), source]
-    if row and too_new and (build.cuda is None or build.cuda.below(row.first_toolkit)):
-        driver = "; the driver can stay" if runs_cuda(machine, row.first_toolkit) else ""
+    def code_facts(self) -> list[Evidence]:
         return [
-            Fix(f"install a release of {name} built with CUDA {row.first_toolkit} or newer{driver}")
+            capability_fact(self.gpu),
+            code_fact(self.package, self.build, self.build.modules[0]),
         ]
-    if row and build.cuda and row.is_dropped_by(build.cuda):
-        return [Fix(f"install a build of {name} for CUDA {row.last_toolkit} or older")]
-    which = "a newer" if too_new else "an older"
-    return [Fix(f"install {which} release of {name}, or another build of this one"), source]
+
+    def toolkit_fact(self) -> Evidence:
+        row = architecture(self.gpu.capability) if self.gpu.capability else None
+        assert row
+        if self.too_new:
+            return declared(f"This GPU ({row.name}) came with CUDA {row.first_toolkit}.")
+        return declared(f"The last CUDA for {row.name} is {row.last_toolkit}.")
 
 
-def _main_module(
-    machine: Machine, gpu: Gpu, capability: Version, package: Package, build: Build
-) -> Results:
-    main = build.modules[0]
-    level = support(main.code, capability)
-    if "native" in (level, support(main.code, judged_as(capability, build.cuda))):
-        return
-    too_new = level == "jit" or _is_too_new(capability, main.code, build.cuda)
-    facts = [capability_fact(gpu), code_fact(package, main)]
-    fixes = _other_build(machine, capability, package, build, too_new)
-    row = catalog.architecture(capability)
-    if level != "jit" and (share := shares(main.code, capability)[1]):
-        facts.append(
-            Evidence(f"Only {share:.0%} of its GPU code can run on {capability}.", main.path)
-        )
-    if level == "none" or (level == "partial" and build.framework in _ONE_LIST):
+class NoKernelsForGpu(GpuProblem, frozen=True):
+    """It is a warning if only a part of the package lacks them."""
+
+    def describe(self, env: Environment) -> Description:
+        facts, capability = self.code_facts(), self.gpu.capability
+        if capability and (share := shares(self.build.modules[0].code, capability)[1]):
+            facts.append(Evidence(f"Only {share:.0%} of its GPU code can run on {capability}."))
+        summary = f"{self.name} has no code for this GPU"
         effect = (
             'So the import works, and a kernel launch fails with "no kernel image is available".'
         )
-        yield age_finding(
-            too_new, package, f"{package.name} has no code for this GPU", facts, effect, fixes
-        )
-    elif level == "partial":
-        summary = f"part of {package.name} has no code for this GPU"
-        yield age_finding(
-            too_new, package, summary, facts, "So some operations fail.", fixes, "warning"
-        )
-    elif build.framework and row and build.cuda and build.cuda.major < row.first_toolkit.major:
-        facts += [cuda_fact(package, build), _arrival(row)]
-        effect = (
-            "So the GPU is listed, the driver compiles for many minutes, "
-            "and then results are NaN or cuBLAS fails."
-        )
-        yield age_finding(
-            True, package, f"{package.name} is older than this GPU", facts, effect, fixes
-        )
-    else:
-        summary = f"{package.name} runs on this GPU only after the driver has compiled it"
+        if self.severity != "error":
+            summary, effect = f"part of {summary}", "So some operations fail."
+        return Description(summary, facts, effect, self.other_builds(env))
+
+    def reason(self, env: Environment) -> str:
+        return f"has no kernels for {gpu_label(self.gpu)}"
+
+
+class OnlyPtxForGpu(GpuProblem, frozen=True):
+    """It is an error if the package's CUDA libraries are a major version older than the GPU."""
+
+    def describe(self, env: Environment) -> Description:
+        facts = self.code_facts()
+        summary = f"{self.name} runs on this GPU only after the driver has compiled it"
         effect = "So the first run is slow to start; the driver then keeps the result in its cache."
-        yield age_finding(
-            True, package, summary, facts, effect, fixes, "warning" if build.framework else "note"
+        if self.severity == "error":
+            facts += [cuda_fact(self.package), self.toolkit_fact()]
+            summary = f"{self.name} is older than this GPU"
+            effect = "So the GPU is listed, the driver compiles for many minutes, "
+            effect += "and then results are NaN or cuBLAS fails."
+        return Description(summary, facts, effect, self.other_builds(env))
+
+    def reason(self, env: Environment) -> str:
+        lack = "is older than" if self.severity == "error" else "has no native code for"
+        return f"{lack} {gpu_label(self.gpu)}"
+
+
+class NoKernelsInModule(GpuProblem, frozen=True):
+    module: Module
+
+    def describe(self, env: Environment) -> Description:
+        return Description(
+            f"one library of {self.name} has no code for this GPU",
+            [capability_fact(self.gpu), code_fact("That library", self.build, self.module)],
+            f"So the operations in {base_name(self.module.path)} may fail; the rest works.",
+            [Fix(f"if that happens, install another release or build of {self.name}")],
         )
-        if build.framework and (not row or (build.cuda and build.cuda.below(row.first_toolkit))):
-            text = f"{package} predates this GPU, and only running it shows whether its PTX works."
-            yield Gap(text, "package", package.name)
 
 
-def _side_modules(gpu: Gpu, capability: Version, package: Package, build: Build) -> Results:
-    if support(build.modules[0].code, capability) in ("none", "partial"):
-        return
-    for module in build.modules[1:]:
-        if is_general(module.code) and support(module.code, capability) == "none":
-            name = base_name(module.path)
-            yield age_finding(
-                _is_too_new(capability, module.code, build.cuda),
-                package,
-                f"one library of {package.name} has no code for this GPU",
-                [capability_fact(gpu), code_fact("That library", module)],
-                f"So the operations that live in {name} may fail; the rest works.",
-                [Fix(f"if you meet that, install another release or build of {package.name}")],
-                "warning",
+class CudaLacksGpu(GpuProblem, frozen=True):
+    later: Package | None = None
+    """For a release older than the catalog: the oldest one in it, whose CUDA is already too old."""
+
+    def describe(self, env: Environment) -> Description:
+        facts = [
+            capability_fact(self.gpu),
+            cuda_fact(self.later or self.package),
+            self.toolkit_fact(),
+        ]
+        if self.later:
+            facts.insert(
+                2, Evidence("The release that is asked for is older still.", basis="inferred")
             )
+        summary = f"the CUDA of {self.name} does not support this GPU"
+        return Description(summary, facts, "So its GPU operations fail.", self.other_builds(env))
+
+    def reason(self, env: Environment) -> str:
+        return f"was built with a CUDA that does not support {gpu_label(self.gpu)}"
 
 
-def _arrival(row: catalog.Architecture) -> Evidence:
-    return Evidence(f"This GPU ({row.name}) came with CUDA {row.first_toolkit}.", basis="declared")
+class OnAnotherGpu(QualifiedProblem, frozen=True):
+    """An unsupported card beside a supported one, often there for the display, can be hidden."""
+
+    supported: Gpu
+    severity = "warning"
+
+    def describe(self, env: Environment) -> Description:
+        gpu, words = self.supported, self.problem.describe(env)
+        hide = Fix(f"use only the {gpu.name}: set CUDA_VISIBLE_DEVICES={gpu.uuid}")
+        return words._replace(fixes=[hide, *words.fixes])
 
 
-def _by_toolkit(
-    machine: Machine, gpu: Gpu, capability: Version, package: Package, build: Build
-) -> Results:
-    """With no GPU code to read, a package can do no more than its CUDA."""
-    row, cuda = catalog.architecture(capability), build.cuda
-    if row is None or cuda is None:
-        return
-    too_new = cuda.major < row.first_toolkit.major
-    if too_new or row.is_dropped_by(cuda):
-        end = Evidence(f"The last CUDA for {row.name} is {row.last_toolkit}.", basis="declared")
-        yield age_finding(
-            too_new,
-            package,
-            f"the CUDA {cuda} of {package.name} does not support this GPU",
-            [capability_fact(gpu), cuda_fact(package, build), _arrival(row) if too_new else end],
-            "So its GPU operations fail.",
-            _other_build(machine, capability, package, build, too_new),
-            "error" if build.framework or any(not k.optional for k in build.links) else "warning",
-        )
+def for_each_gpu(env: Environment, check: Callable[[Gpu, Version], Outcomes]) -> Iterator[Outcome]:
+    def is_error(outcome: Outcome) -> bool:
+        return isinstance(outcome, Failed) and outcome.problem.severity == "error"
+
+    gpus = gpus_to_judge(env.machine)
+    results = [(gpu, [*check(gpu, gpu.capability)]) for gpu in gpus if gpu.capability]
+    supported = next(
+        (gpu for gpu, own in results if gpu.uuid and not any(map(is_error, own))), None
+    )
+    for outcome in (outcome for _, own in results for outcome in own):
+        if supported and isinstance(outcome, Failed) and is_error(outcome):
+            outcome = Failed(OnAnotherGpu(outcome.problem, supported))
+        yield outcome
+    if not results:
+        # The rule for the GPU itself says that there is none, or that it is not known.
+        yield Passed()
 
 
-RULE = Rule(check, _PAGES)
+def build_is_known(env: Environment, package: Package) -> Outcomes:
+    """A GPU package that was not read, and that the catalog has no build of, is not a pass."""
+    spec = spec_of(package.name)
+    is_judged = package.basis == "installed" or package.overwritten_by or not spec.has_gpu_code
+    has_sibling = any(spec_of(other.name) is spec for other, _ in env.builds())
+    if (
+        package.build
+        or is_judged
+        or has_sibling
+        or not (package.version or package.basis == "requested")
+    ):
+        return [Passed()]
+    oldest = releases(spec.name)[-1] if has_builds(package.name) else None
+    if (
+        oldest
+        and package.version
+        and version_key(package.version) < version_key(public(oldest.version))
+    ):
+        for gpu in gpus_to_judge(env.machine):
+            row = architecture(gpu.capability) if gpu.capability else None
+            if row and oldest.cuda and oldest.cuda.major < row.first_toolkit.major:
+                return [Failed(CudaLacksGpu(package, gpu, True, "error", oldest.package()))]
+    return [Unknown("build", f"The catalog has no build of {package}, so it was not judged.")]
+
+
+def has_code_for_gpu(env: Environment, package: Package, build: Build) -> Outcomes:
+    if build.variants and not env.framework(build.extends):
+        text = f"{package.name} has a library for each of CUDA {listed(build.variants)}"
+        text += "; say with --cuda which one it will load."
+        yield Unknown("gpu-code", text, decisive=not build.modules and package.basis != "installed")
+    if build.local and build.modules:
+        # The rule for local builds judges it.
+        yield Passed()
+    elif build.modules:
+        yield from for_each_gpu(env, lambda gpu, cc: _by_code(gpu, cc, package, build))
+    else:
+        yield from for_each_gpu(env, lambda gpu, cc: _by_toolkit(gpu, cc, package, build))
+
+
+def _is_too_new(capability: Version, module: Module, cuda: Version | None) -> bool:
+    row = architecture(capability)
+    if row and cuda and cuda.below(row.first_toolkit):
+        return True
+    return all(target(name).capability < capability for name in usual_targets(module.code))
+
+
+def _by_code(gpu: Gpu, capability: Version, package: Package, build: Build) -> Outcomes:
+    main, cuda, row = build.modules[0], build.cuda, architecture(capability)
+    level, shared = support(main.code, capability), judged_as(capability, cuda)
+    if "native" in (level, support(main.code, shared)):
+        yield HAS_CODE
+    elif level != "jit":
+        fails = level == "none" or spec_of(build.framework).one_architecture_list
+        too_new = _is_too_new(capability, main, cuda)
+        yield Failed(NoKernelsForGpu(package, gpu, too_new, "error" if fails else "warning"))
+    elif build.framework and row and cuda and cuda.major < row.first_toolkit.major:
+        yield Failed(OnlyPtxForGpu(package, gpu, True, "error"))
+    else:
+        yield Failed(OnlyPtxForGpu(package, gpu, True, "warning" if build.framework else "note"))
+        if build.framework and (not row or (cuda and cuda.below(row.first_toolkit))):
+            text = f"{package} is older than this GPU; only running it shows whether its PTX works."
+            yield Unknown("run", text)
+    for module in build.modules[1:] if support(main.code, shared) in ("native", "jit") else ():
+        if is_general(module.code) and support(module.code, shared) == "none":
+            too_new = _is_too_new(shared, module, cuda)
+            yield Failed(NoKernelsInModule(package, gpu, too_new, "warning", module))
+
+
+def _by_toolkit(gpu: Gpu, capability: Version, package: Package, build: Build) -> Outcomes:
+    """With no GPU code to read, a package can support no more GPUs than its CUDA does."""
+    row, cuda = architecture(capability), build.cuda
+    if (
+        row
+        and cuda
+        and ((too_new := cuda.major < row.first_toolkit.major) or row.is_dropped_by(cuda))
+    ):
+        is_needed = build.framework or build.extends or any(not k.optional for k in build.links)
+        yield Failed(CudaLacksGpu(package, gpu, too_new, "error" if is_needed else "warning"))
+    # A package that was read, and has no GPU code of its own, only calls CUDA's libraries.
+    was_read = build.code_source in ("binary", "measured", "inferred") and not build.framework
+    if was_read or build.for_other_python or spec_of(package.name).released_with_framework:
+        yield Passed()
+    else:
+        yield Unknown("gpu-code", f"The GPU code of {package} was not read.")

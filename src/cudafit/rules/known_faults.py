@@ -1,77 +1,62 @@
-"""Faults of particular releases, which no binary shows."""
+"""Whether a release has a known fault on this machine, which no binary shows."""
 
-from __future__ import annotations
-
-from cudafit.catalog.libraries import copies_of, library_title
-from cudafit.catalog.packages import KnownFault, known_faults, matches
+from cudafit.catalog.facts import KnownFault, rows_for
+from cudafit.catalog.nvidia.libraries import copies_of, library_title
+from cudafit.compat.gpu_code import support
+from cudafit.compat.gpus import gpus_to_judge, visible_gpus
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
-from cudafit.model.package import Build, Package
-from cudafit.model.report import Finding, Fix
-from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact
-from cudafit.rules.gpus import gpus_to_judge, visible_gpus
-from cudafit.rules.support import support
-
-_PAGE = """\
-One release misbehaves on a set-up that it is meant to support. Nothing is installed wrongly.
-
-The finding says what fails and where that is documented. cudafit knows only the faults in its
-catalog, so the absence of this finding proves little.
-
-What to do: move to the release that the finding names.
-"""
+from cudafit.model.machine import Gpu
+from cudafit.model.outcome import Outcomes, failed_or_passed
+from cudafit.model.package import Build, Library, Package
+from cudafit.model.problem import Description, PackageProblem, Problem
+from cudafit.model.ranges import matches
+from cudafit.rules.phrases import capability_fact, cuda_fact, declared
 
 
-def check(env: Environment) -> Results:
-    for package, build in env.gpu_builds():
-        for row in known_faults() if build.framework else ():
-            if row.covers(package.name, package.version) and (
-                facts := _facts(env, row, package, build)
-            ):
-                yield Finding(
-                    code=row.code,
-                    severity=row.severity,
-                    confidence="likely",
-                    summary=f"{package}: {row.summary}",
-                    evidence=(
-                        *facts,
-                        Evidence(f"The fault is known ({row.source}).", basis="declared"),
-                    ),
-                    effect=row.effect,
-                    fixes=(Fix(row.fix),),
-                    layer="package",
-                    subject=package.name,
-                )
+class HasKnownFault(PackageProblem, frozen=True):
+    row: KnownFault
+    gpu: Gpu | None
+    libraries: tuple[Library, ...]
+    """The copy of each library that the row names."""
+    confidence = "likely"
+    code = property(lambda self: self.row.code)
+    severity = property(lambda self: self.row.severity)
+    about = property(lambda self: self.row)
+
+    def describe(self, env: Environment) -> Description:
+        row, facts = self.row, [capability_fact(self.gpu)] if self.gpu else []
+        facts += [cuda_fact(self.package)] if row.cuda else []
+        for (stem, _), copy in zip(row.libraries, self.libraries, strict=True):
+            facts.append(Evidence(f"It loads {library_title(stem)} {copy.version}.", copy.path))
+        facts.append(declared(f"The fault is known ({row.source})."))
+        return Description(f"{self.package}: {row.summary}", facts, row.effect, [Fix(row.fix)])
+
+    def reason(self, env: Environment) -> str:
+        return f"has a known fault: {self.row.summary}"
 
 
-def _facts(
-    env: Environment, row: KnownFault, package: Package, build: Build
-) -> list[Evidence] | None:
-    """What shows that each of the row's conditions holds; None if one does not."""
-    facts = []
-    if row.capabilities:
-        gpus = [gpu for gpu in gpus_to_judge(env.machine) if gpu.capability in row.capabilities]
-        if row.without_native_code and build.modules:
-            code = build.modules[0].code
-            gpus = [
-                gpu for gpu in gpus if gpu.capability and support(code, gpu.capability) != "native"
-            ]
-        if not gpus:
-            return None
-        facts.append(capability_fact(gpus[0]))
-    if row.several_gpus and len(visible_gpus(env.machine)) < 2:
-        return None
-    if row.cuda:
-        if not matches(str(build.cuda), row.cuda):
-            return None
-        facts.append(cuda_fact(package, build))
-    for stem, versions in row.libraries:
-        copies = copies_of(stem, build.links)
-        copy = next((copy for copy in copies if matches(str(copy.version), versions)), None)
-        if copy is None:
-            return None
-        facts.append(Evidence(f"It loads {library_title(stem)} {copy.version}.", copy.path))
-    return facts
+def no_known_fault(env: Environment, package: Package, build: Build) -> Outcomes:
+    rows = rows_for(KnownFault, package.name, package.version)
+    return failed_or_passed(_fault(env, row, package, build) for row in rows)
 
 
-RULE = Rule(check, {"known-bug": _PAGE})
+def _fault(env: Environment, row: KnownFault, package: Package, build: Build) -> Problem | None:
+    gpus = [gpu for gpu in gpus_to_judge(env.machine) if gpu.capability in row.capabilities]
+    if row.without_native_code and build.modules:
+        code = build.modules[0].code
+        gpus = [gpu for gpu in gpus if gpu.capability and support(code, gpu.capability) != "native"]
+    copies = [
+        next((c for c in copies_of(stem, build.links) if matches(str(c.version), versions)), None)
+        for stem, versions in row.libraries
+    ]
+    enough_gpus = not row.several_gpus or len(visible_gpus(env.machine)) > 1
+    if (
+        (gpus or not row.capabilities)
+        and enough_gpus
+        and all(copies)
+        and matches(str(build.cuda), row.cuda)
+    ):
+        return HasKnownFault(package, row, next(iter(gpus), None), tuple(filter(None, copies)))
+    return None

@@ -1,143 +1,105 @@
 """Whether code that the user compiled suits the GPU, and is all from one build."""
 
-from __future__ import annotations
-
-from cudafit.catalog import cuda as catalog
+from cudafit.catalog.nvidia.cuda import architecture
+from cudafit.compat.gpu_code import counted, runs, support
+from cudafit.model.action import Fix
 from cudafit.model.code import Code, in_order
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Gpu
+from cudafit.model.outcome import Failed, Outcome, Outcomes, Passed
 from cudafit.model.package import Build, Module, Package, base_name
-from cudafit.model.report import Finding, Fix
+from cudafit.model.problem import Description, PackageProblem, Severity
 from cudafit.model.version import Version
-from cudafit.rules.base import Results, Rule, capability_fact, listed, rebuild_of
-from cudafit.rules.gpu_code import code_fact, for_some_gpus
-from cudafit.rules.gpus import gpus_to_judge
-from cudafit.rules.support import counted, runs, support
-
-_PAGES = {
-    "arch-flag-mismatch": """\
-Code that was compiled for this environment, such as an extension or a custom op, was built for
-other GPUs. Many builds target only the card of the machine that they ran on.
-
-You may see: "invalid device function" or "no kernel image is available for execution on the
-device", from that package alone, while the framework itself works.
-
-What to do: compile it again for this GPU's compute capability. For 8.6 that is
-TORCH_CUDA_ARCH_LIST=8.6 for a torch extension, -DCMAKE_CUDA_ARCHITECTURES=86 for CMake, and
--gencode arch=compute_86,code=sm_86 for nvcc. Delete the old build folder first, and keep pip from
-reusing its cached wheel with --no-cache-dir.
-""",
-    "stale-build": """\
-The flags or packages were put right, but products of an earlier build are still in use. make and
-setuptools compare the times of source files only, so a changed flag rebuilds nothing.
-
-You may see: the same "invalid device function" or import error after a change that should have
-cured it.
-
-cudafit reports this when one package holds code from two different lists of GPUs, or has extension
-modules only for another version of Python.
-
-What to do: delete the build folder and every .o, .so and .pyd that the build made; build again.
-""",
-}
+from cudafit.rules.gpu_code import HAS_CODE, for_each_gpu
+from cudafit.rules.phrases import capability_fact, code_fact, listed, rebuild
 
 
-def check(env: Environment) -> Results:
-    gpus = gpus_to_judge(env.machine)
-    for package, build in env.builds():
-        if build.local and build.for_other_python:
-            yield _other_python(env, package, build)
-        if build.local and build.modules:
-            yield from for_some_gpus(
-                {
-                    gpu: [*_for_gpu(env, gpu, gpu.capability, package, build)]
-                    for gpu in gpus
-                    if gpu.capability
-                }
-            )
+class CompiledForOtherGpus(PackageProblem, frozen=True):
+    """It is a note if the driver can compile the package's PTX."""
+
+    gpu: Gpu
+    severity: Severity
+    code = "arch-flag-mismatch"
+
+    def describe(self, env: Environment) -> Description:
+        summary = f"{self.name} was compiled for other GPUs"
+        effect = 'So its kernels fail with "invalid device function" or "no kernel image".'
+        if self.severity == "note":
+            summary += ", and relies on PTX"
+            effect = "So the driver compiles it on first use, which only costs time."
+        facts = [
+            capability_fact(self.gpu),
+            code_fact(self.package, self.build, self.build.modules[0]),
+        ]
+        return Description(summary, facts, effect, [_compile_for(env, self, self.gpu)])
 
 
-def _rebuild(env: Environment, capability: Version, package: Package, build: Build) -> Fix:
-    row, cuda = catalog.architecture(capability), None
-    if row and build.cuda and build.cuda.below(row.first_toolkit):
-        cuda = row.first_toolkit
-    elif row and build.cuda and row.is_dropped_by(build.cuda):
-        cuda = row.last_toolkit
-    summary = f"compile {package.name} afresh for compute capability {capability}"
-    return Fix(
-        summary + f", with CUDA {cuda}" * bool(cuda), changes=(rebuild_of(env, package, cuda),)
-    )
+class MixedBuilds(PackageProblem, frozen=True):
+    gpu: Gpu
+    leftovers: tuple[tuple[str, tuple[str, ...]], ...]
+    """The path of each library that has some, with their targets."""
+    code, confidence = "stale-build", "likely"
+
+    def describe(self, env: Environment) -> Description:
+        facts = [
+            Evidence(f"{base_name(path)} holds code for only {listed(targets)}.", path)
+            for path, targets in self.leftovers
+        ]
+        return Description(
+            f"{self.name} mixes code for this GPU with leftovers of another build",
+            [capability_fact(self.gpu), *facts, Evidence("Its other code suits this GPU.")],
+            'So some kernels fail with "invalid device function" or "no kernel image".',
+            [_compile_for(env, self, self.gpu)],
+        )
+
+
+class CompiledForOtherPython(PackageProblem, frozen=True):
+    code = "stale-build"
+
+    def describe(self, env: Environment) -> Description:
+        paths = self.build.for_other_python[:3]
+        facts = [Evidence(f"{base_name(path)} is for another Python.", path) for path in paths]
+        return Description(
+            f"{self.name} was compiled for another version of Python",
+            [*facts, Evidence(f"There is no build of it for Python {env.python.version}.")],
+            "So importing its compiled module fails, as if it did not exist.",
+            [Fix(f"compile {self.name} again", (), rebuild(env, self.package))],
+        )
+
+
+def _compile_for(env: Environment, problem: PackageProblem, gpu: Gpu) -> Fix:
+    row, old, cuda = gpu.capability and architecture(gpu.capability), problem.build.cuda, None
+    if row and old and not row.is_known_to(old):
+        cuda = row.first_toolkit if old.below(row.first_toolkit) else row.last_toolkit
+    summary = f"compile {problem.name} again for compute capability {gpu.capability}"
+    actions = rebuild(env, problem.package, cuda)
+    return Fix(f"{summary}, with CUDA {cuda}" if cuda else summary, (), actions)
+
+
+def local_build_suits(env: Environment, package: Package, build: Build) -> Outcomes:
+    if build.local and build.for_other_python:
+        yield Failed(CompiledForOtherPython(package))
+    if build.local and build.modules:
+        yield from for_each_gpu(env, lambda gpu, cc: [_for_gpu(gpu, cc, package, build)])
+    else:
+        yield Passed()
+
+
+def _for_gpu(gpu: Gpu, capability: Version, package: Package, build: Build) -> Outcome:
+    groups = dict.fromkeys(group for module in build.modules for group in counted(module.code))
+    served = tuple(group for group in groups if runs(group, capability))
+    found = ((each.path, _leftovers(each, capability, served)) for each in build.modules)
+    if served and not build.framework and (stale := tuple(pair for pair in found if pair[1])):
+        return Failed(MixedBuilds(package, gpu, stale))
+    severities: dict[str, Severity] = {"jit": "note", "partial": "warning", "none": "error"}
+    severity = severities.get(support(build.modules[0].code, capability))
+    return Failed(CompiledForOtherGpus(package, gpu, severity)) if severity else HAS_CODE
 
 
 def _leftovers(module: Module, capability: Version, served: Code) -> tuple[str, ...]:
-    """Targets of fatbins that miss the GPU, and that the rest of the build knows nothing of."""
+    """The targets of fatbins that miss the GPU, if the rest of the build does not have them."""
     current = {name for group in served for name in group.sass + group.ptx}
     groups = (group for group in counted(module.code) if not runs(group, capability))
-    names = (group.sass + group.ptx for group in groups)
-    return in_order(
-        name
-        for own in names
-        for name in own
-        if not name.endswith(("a", "f")) and name not in current
-    )
-
-
-def _for_gpu(
-    env: Environment, gpu: Gpu, capability: Version, package: Package, build: Build
-) -> Results:
-    main = build.modules[0]
-    groups = dict.fromkeys(g for module in build.modules for g in counted(module.code))
-    served = tuple(group for group in groups if runs(group, capability))
-    fixes = (_rebuild(env, capability, package, build),)
-    stale = [
-        (m, old) for m in build.modules if served and (old := _leftovers(m, capability, served))
-    ]
-    if stale and not build.framework:
-        facts = [
-            Evidence(f"{base_name(module.path)} holds code for only {listed(old)}.", module.path)
-            for module, old in stale
-        ]
-        yield Finding(
-            code="stale-build",
-            confidence="likely",
-            summary=f"{package.name} mixes code for this GPU with leftovers of another build",
-            evidence=(capability_fact(gpu), *facts, Evidence("Its other code suits this GPU.")),
-            effect='So some kernels fail with "invalid device function" or "no kernel image".',
-            fixes=fixes,
-            layer="package",
-            subject=package.name,
-        )
-    elif (level := support(main.code, capability)) != "native":
-        jit = level == "jit"
-        yield Finding(
-            code="arch-flag-mismatch",
-            severity="note" if jit else "warning" if level == "partial" else "error",
-            summary=f"{package.name} was compiled for other GPUs"
-            + (", and relies on PTX" if jit else ""),
-            evidence=(capability_fact(gpu), code_fact(package, main)),
-            effect="So the driver compiles it on first use, which only costs time."
-            if jit
-            else 'So its kernels fail with "invalid device function" or "no kernel image".',
-            fixes=fixes,
-            layer="package",
-            subject=package.name,
-        )
-
-
-def _other_python(env: Environment, package: Package, build: Build) -> Finding:
-    facts = [
-        Evidence(f"{base_name(p)} is for another Python.", p) for p in build.for_other_python[:3]
-    ]
-    return Finding(
-        code="stale-build",
-        summary=f"{package.name} was compiled for another version of Python",
-        evidence=(*facts, Evidence(f"There is no build of it for Python {env.python.version}.")),
-        effect="So importing its compiled module fails, as if it did not exist.",
-        fixes=(Fix(f"compile {package.name} afresh", changes=(rebuild_of(env, package),)),),
-        layer="package",
-        subject=package.name,
-    )
-
-
-RULE = Rule(check, _PAGES)
+    names = (name for group in groups for name in group.sass + group.ptx)
+    return in_order(n for n in names if not n.endswith(("a", "f")) and n not in current)

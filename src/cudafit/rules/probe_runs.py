@@ -1,19 +1,16 @@
 """What follows from probes that failed, stalled or could not be run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
-from cudafit.model.evidence import Evidence, Gap, Layer
+from cudafit.model.evidence import Evidence, Layer
+from cudafit.model.outcome import Outcomes, Unknown, failed_or_passed
 from cudafit.model.probe_run import PREPARATIONS, TITLES, Probe, ProbeRun
-from cudafit.model.report import Finding, Fix
-from cudafit.rules.base import Results, Rule, listed
+from cudafit.model.problem import Description, Problem, Severity
+from cudafit.rules.phrases import listed
 
-OUTCOMES = ("wrong-result", "run-failed")
-
+OUTCOME_CODES = ("wrong-result", "run-failed")
 _STALL_SECONDS = 30
 # By words in the name of the driver's error: the code, and the step.
 _REFUSALS = {
@@ -32,199 +29,159 @@ _REFUSALS = {
     ),
 }
 
-_PAGES = {
-    "wrong-result": """\
-A small computation ran without an error and gave wrong numbers. `cudafit verify` compares each
-result with the CPU's, and leaves room for TF32 and half precision, so this is no rounding error.
 
-You may see: a loss that is NaN from the first step, a model that never learns, or black images.
+class ProbeFailed(Problem, frozen=True):
+    run: ProbeRun
+    subject = property(lambda self: self.run.package)
+    about = property(lambda self: self.run.gpu)
+    confidence = property(lambda self: "likely" if self.probe.result == "hung" else "certain")
 
-The usual causes: a framework, CUDA or cuDNN that is older than the GPU; libraries of different
-releases mixed in one process; a card that is overclocked, too hot or failing.
+    @property
+    def probe(self) -> Probe:
+        return self.run.failures[0]
 
-What to do: trust no result from this set-up. If only half precision is wrong, use float32. Try
-another release in a new environment; if that is wrong too, or if the driver's own kernel is,
-suspect the hardware.
-""",
-    "run-failed": """\
-A probe of `cudafit verify` raised an error, crashed, hung or fell back to the CPU, and nothing that
-cudafit knows explains why. Where something does, that finding is shown instead, with this below it.
+    @property
+    def code(self) -> str:
+        return "wrong-result" if self.probe.result in ("wrong", "nan") else "run-failed"
 
-A probe that seems to hang may only be slow. A build with no code for the GPU has the driver compile
-its PTX, which can take half an hour; an import from a network disk can take minutes. --timeout
-gives each probe longer.
+    @property
+    def layer(self) -> Layer:
+        first = self.run.probes[0]
+        if first.name == "python" or self.run.package:
+            return "python" if first.name == "python" else "package"
+        return "gpu" if "NO_DEVICE" in first.detail else "driver"
 
-What to do: read what the probe printed, with -v. `cudafit verify --device cpu` tells a broken
-package from a fault on the way to the GPU.
-""",
-}
+    def describe(self, env: Environment) -> Description:
+        run, fixes = self.run, [*self._fixes()]
+        wrong = "So a program would run without an error, and its results would be wrong."
+        effects = {
+            "wrong": wrong,
+            "nan": wrong,
+            "fell-back": "So programs run without an error, but not on the GPU.",
+            "hung": "So it is stuck, or so slow that programs will seem to be.",
+        }
+        effect = effects.get(self.probe.result, "So a program that does the same will fail too.")
+        if sound := [r.place for r in env.probe_runs if r.package == run.package and r.passed]:
+            fixes.insert(0, Fix(f"use only {listed(sound, 'or')}, through CUDA_VISIBLE_DEVICES"))
+        return Description(_summary(run), [*self._facts(env)], effect, fixes)
+
+    def _facts(self, env: Environment) -> Iterator[Evidence]:
+        first, *later = self.run.failures
+        wrong = "Against the CPU's result, "
+        leads = {"wrong": wrong, "nan": wrong, "fell-back": "The sign: ", "error": "The error: "}
+        detail = leads.get(first.result, "") + first.detail.rstrip(".")
+        yield Evidence(f"{detail[:1].upper()}{detail[1:]}.")
+        if later:
+            yield Evidence(f"It also failed in {listed(TITLES[probe.name] for probe in later)}.")
+        for each in (library for library in self.run.libraries if library.agrees is False):
+            text = f"It loaded {each.loaded}, where {each.predicted or 'none'} was expected."
+            yield Evidence(text, each.loaded)
+        for other in env.probe_runs if self.run.package is None else ():
+            if other.gpu == self.run.gpu and _failed_on_device(other):
+                yield Evidence(f"Then {_summary(other)}.")
+
+    def _fixes(self) -> Iterator[Fix]:
+        run, first = self.run, self.probe
+        if first.result == "hung":
+            slow = "compiling, or reading a slow disk" if run.package else "waiting for a busy GPU"
+            yield Fix(f"it may only be {slow}; allow longer with --timeout 1800")
+        elif first.output:
+            yield Fix("read what it printed, with -v")
+        if first.name == "python":
+            yield Fix("repair this Python, or name another with --python")
+        elif run.package is None:
+            yield Fix("restart the machine; if that does not help, reinstall the driver")
+            yield Fix("look in the system's log for the GPU's own errors, which are marked Xid")
+        elif first.name == "import":
+            yield Fix(f"reinstall {run.who}, preferably in a new environment")
+        else:
+            if first.name.startswith("half"):
+                yield Fix("compute in float32, which passed")
+            yield Fix(f"try another release of {run.who} in a new environment")
 
 
-def check(env: Environment) -> Results:
-    for probe_run in own_failures(env):
-        others = [each for each in env.probe_runs if each.package and each.gpu == probe_run.gpu]
-        finding = _failure(probe_run) if probe_run.package else _driver_failure(probe_run, others)
-        if sound := [
-            t.place for t in env.probe_runs if t.package == probe_run.package and t.passed
-        ]:
-            step = Fix(f"use only {listed(sound, 'or')}, through CUDA_VISIBLE_DEVICES")
-            finding = replace(finding, fixes=(step, *finding.fixes))
-        yield finding
-    for probe_run in env.probe_runs:
-        yield from _stall(probe_run)
-        for probe in probe_run.probes:
-            if probe.result == "skipped":
-                text = f"{probe_run.who} was not tried with {TITLES[probe.name]}: {probe.detail}."
-                yield Gap(text, _layer(probe_run), probe_run.package, decisive=False)
+class DriverRefusesKernel(ProbeFailed, frozen=True):
+    """Our kernel is PTX. It is a warning if a framework with code for this GPU ran anyway."""
+
+    severity: Severity
+
+    @property
+    def code(self) -> str:
+        return self._refusal()[0]
+
+    def _refusal(self) -> tuple[str, Fix | None]:
+        known = (row for words, row in _REFUSALS.items() if words in self.probe.detail)
+        return next(known, ("driver-unavailable", None))
+
+    def describe(self, env: Environment) -> Description:
+        words, fix = super().describe(env), self._refusal()[1]
+        effect = "So nothing will compute on this GPU, whatever is installed."
+        if self.severity != "error":
+            effect = "So code that the driver has to compile may fail."
+        summary = f"the driver cannot run a kernel on {self.run.place}"
+        return Description(summary, words.evidence, effect, [fix] if fix else words.fixes)
+
+
+class ProbeStalled(Problem, frozen=True):
+    run: ProbeRun
+    probe: Probe
+    code, severity, confidence = "gpu-too-new", "warning", "possible"
+    subject = property(lambda self: self.run.package)
+
+    def describe(self, env: Environment) -> Description:
+        return Description(
+            f"{self.run.who} stalls for {self.probe.seconds:.0f} s on {self.run.place}",
+            [Evidence(f"The processor was busy that long in {TITLES[self.probe.name]}.")],
+            "So the driver seems to be compiling PTX, since there is no code for this GPU.",
+            [
+                Fix(f"install a release of {self.run.who} that was built for this GPU"),
+                Fix("set CUDA_CACHE_MAXSIZE=4294967296, so that it is compiled only once"),
+            ],
+        )
+
+
+def probes_pass(env: Environment) -> Outcomes:
+    problems: list[Problem] = []
+    for run in own_failures(env):
+        first = run.failures[0]
+        if run.package is None and (first.name, first.result) == ("kernel", "error"):
+            spared = any(r.package and r.gpu == run.gpu and r.passed for r in env.probe_runs)
+            problems.append(DriverRefusesKernel(run, "warning" if spared else "error"))
+        else:
+            problems.append(ProbeFailed(run))
+    for run in env.probe_runs:
+        computing = (probe for probe in run.probes if probe.name not in PREPARATIONS)
+        slow = [probe for probe in computing if min(probe.seconds, probe.busy) >= _STALL_SECONDS]
+        if slow and run.device == "gpu" and run.package:
+            problems.append(ProbeStalled(run, slow[0]))
+        for probe in (probe for probe in run.probes if probe.result == "skipped"):
+            text = f"{run.who} was not tried with {TITLES[probe.name]}: {probe.detail}."
+            yield Unknown("run", text, decisive=False)
+    yield from failed_or_passed(problems)
 
 
 def own_failures(env: Environment) -> list[ProbeRun]:
     """Where the driver alone runs no kernel, a framework's failure to do so says nothing new."""
-    failed = [probe_run for probe_run in env.probe_runs if probe_run.failures]
-    dead = {probe_run.gpu for probe_run in failed if probe_run.package is None}
-    return [
-        probe_run
-        for probe_run in failed
-        if not (probe_run.gpu in dead and _failed_on_device(probe_run))
-    ]
+    failed = [run for run in env.probe_runs if run.failures]
+    dead = {run.gpu for run in failed if run.package is None}
+    return [run for run in failed if not (run.gpu in dead and _failed_on_device(run))]
 
 
-def _failed_on_device(probe_run: ProbeRun) -> bool:
-    return bool(
-        probe_run.package and probe_run.failures and probe_run.failures[0].name not in PREPARATIONS
-    )
+def _failed_on_device(run: ProbeRun) -> bool:
+    return bool(run.package and run.failures and run.failures[0].name not in PREPARATIONS)
 
 
-def _layer(probe_run: ProbeRun) -> Layer:
-    first = probe_run.probes[0]
-    if first.name == "python":
-        return "python"
-    if probe_run.package:
-        return "package"
-    return "gpu" if "NO_DEVICE" in first.detail else "driver"
-
-
-def _summary(probe_run: ProbeRun, probe: Probe) -> str:
-    who, title = probe_run.who, TITLES[probe.name]
+def _summary(run: ProbeRun) -> str:
+    probe = run.failures[0]
     if probe.name == "python":
         return "this Python cannot run the probes"
     if probe.result == "fell-back":
-        return f"{who} falls back to the CPU"
-    verb = {
+        return f"{run.who} falls back to the CPU"
+    verbs = {
         "wrong": "gets wrong numbers from",
         "nan": "gets NaN from",
         "crashed": "crashes in",
         "hung": "hangs in",
-    }.get(probe.result, "fails in")
-    return f"{who} {verb} {title}" + f" on {probe_run.place}" * (probe.name not in PREPARATIONS)
-
-
-def _facts(probe_run: ProbeRun) -> Iterator[Evidence]:
-    first, *later = probe_run.failures
-    lead = {
-        "wrong": "Against the CPU's result, ",
-        "nan": "Against the CPU's result, ",
-        "fell-back": "The sign: ",
-        "error": "The error: ",
-    }.get(first.result)
-    detail = lead + first.detail if lead else first.detail[:1].upper() + first.detail[1:]
-    yield Evidence(f"{detail.rstrip('.')}.")
-    if later:
-        yield Evidence(f"It also failed in {listed(TITLES[probe.name] for probe in later)}.")
-    for library in probe_run.libraries:
-        if library.agrees is False:
-            text = f"It loaded {library.loaded}, where {library.predicted or 'none'} was expected."
-            yield Evidence(text, library.loaded)
-
-
-def _failure(probe_run: ProbeRun) -> Finding:
-    first = probe_run.failures[0]
-    wrong = first.result in ("wrong", "nan")
-    effect = "So a program that does the same will fail too."
-    if wrong:
-        effect = "So a program would run without an error, and its results would be wrong."
-    elif first.result == "fell-back":
-        effect = "So programs run without an error, but not on the GPU."
-    elif first.result == "hung":
-        effect = "So it is stuck, or so slow that programs will seem to be."
-    return Finding(
-        code="wrong-result" if wrong else "run-failed",
-        confidence="likely" if first.result == "hung" else "certain",
-        summary=_summary(probe_run, first),
-        evidence=tuple(_facts(probe_run)),
-        effect=effect,
-        fixes=tuple(_steps(probe_run, first)),
-        layer=_layer(probe_run),
-        subject=probe_run.package,
-    )
-
-
-def _steps(probe_run: ProbeRun, first: Probe) -> Iterator[Fix]:
-    if first.result == "hung":
-        slow = (
-            "compiling, or reading a slow disk" if probe_run.package else "waiting for a busy GPU"
-        )
-        yield Fix(f"it may only be {slow}; allow longer with --timeout 1800")
-    elif first.output:
-        yield Fix("read what it printed, with -v")
-    if first.name == "python":
-        yield Fix("repair this Python, or name another with --python")
-    elif probe_run.package is None:
-        yield Fix("restart the machine; if that does not help, reinstall the driver")
-        yield Fix("look in the system's log for the GPU's own errors, which are marked Xid")
-    elif first.name == "import":
-        yield Fix(f"reinstall {probe_run.who}, best in a new environment")
-    else:
-        if first.name.startswith("half"):
-            yield Fix("compute in float32, which passed")
-        yield Fix(f"try another release of {probe_run.who} in a new environment")
-
-
-def _driver_failure(probe_run: ProbeRun, frameworks: list[ProbeRun]) -> Finding:
-    first, finding = probe_run.failures[0], _failure(probe_run)
-    facts = [
-        Evidence(f"Then {_summary(t, t.failures[0])}.")
-        for t in filter(_failed_on_device, frameworks)
-    ]
-    finding = replace(finding, evidence=(*finding.evidence, *facts))
-    if (first.name, first.result) != ("kernel", "error"):
-        return finding
-    known = (row for words, row in _REFUSALS.items() if words in first.detail)
-    code, step = next(known, ("driver-unavailable", None))
-    # Our kernel is PTX, and a framework with code for this GPU can do without the compiler.
-    spared = any(t.passed for t in frameworks)
-    return replace(
-        finding,
-        code=code,
-        severity="warning" if spared else "error",
-        summary=f"the driver cannot run a kernel on {probe_run.place}",
-        effect="So code that the driver has to compile may fail."
-        if spared
-        else "So nothing will compute on this GPU, whatever is installed.",
-        fixes=(step,) if step else finding.fixes,
-    )
-
-
-def _stall(probe_run: ProbeRun) -> Results:
-    if probe_run.device != "gpu" or probe_run.package is None:
-        return
-    for probe in probe_run.probes:
-        if probe.name not in PREPARATIONS and min(probe.seconds, probe.busy) >= _STALL_SECONDS:
-            yield Finding(
-                code="gpu-too-new",
-                severity="warning",
-                confidence="possible",
-                summary=f"{probe_run.who} stalls for {probe.seconds:.0f} s on {probe_run.place}",
-                evidence=(Evidence(f"The processor was busy that long in {TITLES[probe.name]}."),),
-                effect="So the driver seems to compile PTX, for want of code made for this GPU.",
-                fixes=(
-                    Fix(f"install a release of {probe_run.who} that was built for this GPU"),
-                    Fix("set CUDA_CACHE_MAXSIZE=4294967296, so that it is compiled only once"),
-                ),
-                layer="package",
-                subject=probe_run.package,
-            )
-            return
-
-
-RULE = Rule(check, _PAGES)
+    }
+    place = "" if probe.name in PREPARATIONS else f" on {run.place}"
+    return f"{run.who} {verbs.get(probe.result, 'fails in')} {TITLES[probe.name]}{place}"

@@ -1,114 +1,213 @@
 """Whether the Python packages go together."""
 
-from __future__ import annotations
+from functools import cache
 
-from functools import lru_cache
-
-from cudafit.catalog.packages import Clash, clashes, is_watched, matches, project_name
+from cudafit.catalog.facts import Clash, rows_for
+from cudafit.catalog.nvidia.wheels import shared_files
+from cudafit.catalog.specs import package_name
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
+from cudafit.model.outcome import Failed, Outcome, Outcomes, Passed
 from cudafit.model.package import Package
-from cudafit.model.report import Finding
-from cudafit.model.requirement import needs_of, public
-from cudafit.rules.base import Results, Rule, install
-
-_PAGE = """\
-Two installed Python packages do not go together. pip allows that when they are installed one after
-the other, and old releases set no upper limit on packages that changed later.
-
-You may see: "A module that was compiled using NumPy 1.x cannot be run in NumPy 2", "Descriptors
-cannot be created directly" (protobuf), an ImportError or AttributeError inside keras, or "jaxlib is
-version ..., but this version of jax requires ...".
-
-A pair that is known to fail is an error, or a warning if only some feature breaks. Any other unmet
-requirement of a GPU package is a warning, since such pairs often work.
-
-What to do: install the version that the finding names. Installing everything in one pip command
-lets pip keep the versions consistent.
-"""
+from cudafit.model.problem import Description, PackageProblem, Severity
+from cudafit.model.ranges import intersect, matches, overlap, public
+from cudafit.model.requirement import Requirement, parse_requirements
+from cudafit.model.version import Version
+from cudafit.rules.phrases import declared, install
 
 
-def required(package: Package, name: str, *, anywhere: bool = False) -> str | None:
-    """The versions of `name` that it always requires; with `anywhere`, under any marker."""
-    return _ranges(package.requires, anywhere).get(name) or None
+class PairProblem(PackageProblem, frozen=True):
+    other: Package | Requirement
+    wanted: str
+    """The versions of the other that the package needs."""
+    severity: Severity
+    code = "package-mismatch"
+    about = property(lambda self: self.other.name)
+
+    def fact(self, env: Environment) -> Evidence:
+        other, need = self.other, f"{self.package} {self.reason(env)}"
+        if isinstance(other, Requirement):
+            return declared(f"{need}, and {other} is asked for.")
+        state = "asked for" if other.basis == "requested" else "installed"
+        return Evidence(
+            f"{need}, and {other.version} is {state}.", other.location, basis="declared"
+        )
 
 
-@lru_cache(maxsize=4096)
-def _ranges(requires: tuple[str, ...], anywhere: bool) -> dict[str, str]:
-    needs = reversed(needs_of(requires))
-    return {need.name: need.versions for need in needs if anywhere or not need.marked}
+class KnownClash(PairProblem, frozen=True):
+    row: Clash
+    confidence = property(lambda self: "certain" if self.row.when == "listed" else "likely")
+
+    def describe(self, env: Environment) -> Description:
+        return Description(
+            f"{self.package} does not work with {self.other}",
+            [self.fact(env), declared(f"Source: {self.row.source}.", detail=True)],
+            self.row.effect,
+            [install(self.other.name, self.wanted)],
+        )
+
+    def reason(self, env: Environment) -> str:
+        return f"needs {self.other.name}{self.wanted}"
 
 
-def check(env: Environment) -> Results:
-    installed: dict[str, Package] = {}
-    for package in env.packages:
-        if package.overwritten_by is None and package.version:
-            installed.setdefault(package.name, package)
-    watched = [
-        package for package in installed.values() if package.build or is_watched(package.name)
-    ]
-    for package in watched:
-        rows = [row for row in clashes() if row.covers(package.name, package.version)]
-        for other in watched:
-            own = [row for row in rows if row.other == project_name(other.name)]
-            clash = next(filter(None, (_clash(env, row, package, other) for row in own)), None)
-            if finding := clash or (package.build and _unmet(package, other)):
-                yield finding
+class UnmetRequirement(PairProblem, frozen=True):
+    """An installer refuses such a pair. Once it is installed anyway, it often works."""
+
+    confidence = property(lambda self: "certain" if self.severity == "error" else "possible")
+
+    def describe(self, env: Environment) -> Description:
+        effect = "Upstream does not support that pair, although it may work."
+        return Description(
+            f"{self.other} is outside what {self.name} requires",
+            [self.fact(env)],
+            "So pip refuses to install the two together." if self.severity == "error" else effect,
+            [install(self.other.name, self.wanted)],
+        )
+
+    def reason(self, env: Environment) -> str:
+        return f"requires {self.other.name}{self.wanted}"
 
 
-def _clash(env: Environment, row: Clash, package: Package, other: Package) -> Finding | None:
-    if row.unless_variable and env.machine.variable(row.unless_variable):
-        return None
-    if row.os not in (None, env.machine.os):
-        return None
-    if row.when == "listed":
-        wanted = row.instead if matches(other.version, row.other_versions) else None
-    else:
+class RequirementsConflict(PackageProblem, frozen=True):
+    """Two packages need different versions of a third, or two wheels that overwrite each other."""
+
+    other: Package
+    own: Requirement
+    theirs: Requirement
+    code = "package-mismatch"
+    about = property(lambda self: self.other.name)
+
+    def describe(self, env: Environment) -> Description:
+        same = self.own.name == self.theirs.name
+        return Description(
+            f"{self.package} and {self.other} cannot be installed together",
+            [declared(f"{self.package} {self.reason(env)}.")],
+            "No version satisfies both." if same else "Those two overwrite each other's files.",
+            [Fix(f"install another release of {self.name} or {self.other.name}")],
+        )
+
+    def reason(self, env: Environment) -> str:
+        return f"needs {self.own}, while {self.other} needs {self.theirs}"
+
+
+def required_versions(env: Environment, package: Package) -> dict[str, str]:
+    """The ranges that its metadata states for this machine, by package."""
+    return _required(package.requires, env.machine.os, env.machine.arch, env.python.version)
+
+
+@cache
+def _required(
+    requires: tuple[str, ...], os: str | None, arch: str | None, python: Version | None
+) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for each in parse_requirements(requires):
+        if each.applies(os, arch, python):
+            found[each.name] = ",".join(filter(None, (found.get(each.name), each.specifier)))
+    return found
+
+
+@cache
+def unstated_limits(
+    name: str, version: str, os: str | None, only_errors: bool = False
+) -> dict[str, str]:
+    """The ranges that a release needs and does not state, by package."""
+    found: dict[str, list[str]] = {}
+    for row in rows_for(Clash, name, version):
+        if (
+            row.when == "listed"
+            and row.os in (None, os)
+            and (row.severity == "error" or not only_errors)
+        ):
+            found.setdefault(row.other, []).append(row.instead)
+    return {other: intersect(ranges) for other, ranges in found.items()}
+
+
+def suits_other(env: Environment, package: Package, other: Package | Requirement) -> Outcome:
+    def allows(specifier: str) -> bool:
+        if isinstance(other, Requirement):
+            return overlap(other.specifier, specifier)
+        return matches(other.version, specifier)
+
+    required = required_versions(env, package).get(other.name, "")
+    # A package's own version may leave out the tag of its build.
+    is_unmet = not allows(required) and not allows(public(required))
+    to_install = package.basis == "requested" and (
+        isinstance(other, Requirement) or other.basis == "requested"
+    )
+    for row in rows_for(Clash, package.name, package.version):
+        if row.other != package_name(other.name) or row.os not in (None, env.machine.os):
+            continue
         own = public(package.version)
         ranges = {
-            "unmet": required(package, other.name),
+            "listed": row.instead,
+            "unmet": required,
             "newer": f"<={own}",
             "differs": f"=={own}",
         }
-        wanted = ranges[row.when]
-        wanted = wanted if wanted and not matches(other.version, wanted) else None
-    if wanted is None:
-        return None
-    return Finding(
-        code="package-mismatch",
-        severity=row.severity,
-        confidence="certain" if row.when == "listed" else "likely",
-        summary=f"{package} does not work with {other}",
-        evidence=(
-            Evidence(
-                f"{package} needs {other.name}{wanted}, and {other.version} is installed.",
-                other.location,
-            ),
-            Evidence(f"Source: {row.source}.", basis="declared", detail=True),
-        ),
-        effect=row.effect,
-        fixes=(install(other.name, wanted),),
-        layer="package",
-        subject=package.name,
+        is_excused = row.unless_variable and env.machine.variable(row.unless_variable)
+        is_worst = row.severity == "error" or not (is_unmet and to_install)
+        if (
+            allows(row.other_versions)
+            and not allows(ranges[row.when])
+            and is_worst
+            and not is_excused
+        ):
+            return Failed(KnownClash(package, other, ranges[row.when], row.severity, row))
+    if is_unmet and (package.build or to_install):
+        return Failed(
+            UnmetRequirement(package, other, required, "error" if to_install else "warning")
+        )
+    return Passed()
+
+
+def suits_open_requirements(env: Environment, package: Package) -> Outcomes:
+    own = env.requirements if package.version else ()
+    return [suits_other(env, package, requirement) for requirement in own] or [Passed()]
+
+
+def install_together(env: Environment, package: Package, other: Package) -> Outcome:
+    if package.basis == other.basis == "requested" and package.name < other.name:
+        limits = (_limits(env, each) for each in (package, other))
+        if pair := _first_conflict(*limits):
+            return Failed(RequirementsConflict(package, other, *pair))
+    return Passed()
+
+
+def _limits(env: Environment, package: Package) -> frozenset[tuple[str, str]]:
+    machine = env.machine
+    key = package.name, package.version, package.requires
+    return _all_limits(*key, machine.os, machine.arch, env.python.version)
+
+
+@cache
+def _all_limits(
+    name: str,
+    version: str,
+    requires: tuple[str, ...],
+    os: str | None,
+    arch: str | None,
+    python: Version | None,
+) -> frozenset[tuple[str, str]]:
+    limits = (
+        *_required(requires, os, arch, python).items(),
+        *unstated_limits(name, version, os, True).items(),
     )
+    return frozenset(limits)
 
 
-def _unmet(package: Package, other: Package) -> Finding | None:
-    wanted = required(package, other.name)
-    if wanted is None or matches(other.version, wanted):
-        return None
-    text = f"{package} requires {other.name}{wanted}, and {other.version} is installed."
-    return Finding(
-        code="package-mismatch",
-        severity="warning",
-        confidence="possible",
-        summary=f"{other} is outside what {package.name} requires",
-        evidence=(Evidence(text, package.location, basis="declared"),),
-        effect="Its makers do not support that pair, although it may work.",
-        fixes=(install(other.name, wanted),),
-        layer="package",
-        subject=package.name,
-    )
+@cache
+def _first_conflict(
+    own: frozenset[tuple[str, str]], theirs: frozenset[tuple[str, str]]
+) -> tuple[Requirement, Requirement] | None:
+    def key(name: str) -> str:
+        return (shared_files(name) or [name])[0]
 
-
-RULE = Rule(check, {"package-mismatch": _PAGE})
+    others = sorted(theirs)
+    for name, specifier in sorted(own):
+        for other, other_specifier in others:
+            if (other == name and not overlap(specifier, other_specifier)) or (
+                other != name and key(other) == key(name)
+            ):
+                return Requirement(name, specifier), Requirement(other, other_specifier)
+    return None

@@ -1,144 +1,126 @@
 """Whether the tools suit: those that compile extensions, and those that compile at run time."""
 
-from __future__ import annotations
-
-from cudafit.catalog import cuda as catalog
+from cudafit.catalog.nvidia import cuda as catalog
+from cudafit.catalog.specs import spec_of
+from cudafit.compat.cuda import nvcc_matches
+from cudafit.compat.gpus import gpus_to_judge
+from cudafit.compat.toolkit import base_framework, toolkit_to_use, unsupported_gpus
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
-from cudafit.model.machine import Tool
+from cudafit.model.machine import Gpu, Tool
+from cudafit.model.outcome import Failed, Outcomes, Passed, failed_or_passed
 from cudafit.model.package import Build, Package
-from cudafit.model.report import Finding, Fix, Severity
+from cudafit.model.problem import Description, PackageProblem, Problem, Severity
+from cudafit.model.ranges import matches
 from cudafit.model.version import Version
-from cudafit.rules.base import Results, Rule, capability_fact, cuda_fact, listed
-from cudafit.rules.gpus import gpus_to_judge
-from cudafit.rules.project import toolkit as project_toolkit
-
-_PAGES = {
-    "toolkit-mismatch": """\
-The nvcc that a build would use is missing, or does not suit the framework or the GPU. This matters
-only when CUDA code is compiled: wheels bring their own CUDA libraries and ignore the toolkit.
-
-You may see: "The detected CUDA version mismatches the version that was used to compile PyTorch",
-"Unsupported gpu architecture 'compute_89'", or "CUDA_HOME environment variable is not set".
-
-torch refuses an nvcc of another major version, and only warns of another minor one. Builds take
-the nvcc under CUDA_HOME if that is set, and otherwise the one on PATH.
-
-What to do: install a toolkit of the framework's major version, and point CUDA_HOME at it.
-""",
-    "host-compiler-unsupported": """\
-Each nvcc accepts gcc, clang and MSVC only up to some version. This matters only when CUDA code is
-compiled.
-
-You may see: "unsupported GNU version! gcc versions later than 12 are not supported", or
-"unsupported Microsoft Visual Studio version".
-
-What to do: install an older compiler beside the present one, and name it with nvcc's -ccbin option,
-or with CC and CXX for a torch extension. -allow-unsupported-compiler only silences the check.
-""",
-    "jit-toolchain": """\
-XLA (in TensorFlow and JAX), Triton and NVRTC compile kernels while your program runs, with tools
-that are missing or older than the GPU.
-
-You may see: "libdevice not found at ./libdevice.10.bc", "Couldn't invoke ptxas", "ptxas does not
-support CC 8.6", or "invalid value for --gpu-architecture".
-
-What to do: install NVIDIA's nvcc package for the framework's CUDA, which has ptxas and libdevice.
-For a toolkit elsewhere, set XLA_FLAGS=--xla_gpu_cuda_data_dir=FOLDER.
-""",
-    "build-prerequisite-missing": """\
-Compiling needs something that is not installed: a C or C++ compiler, or Python's header files.
-torch.compile and Triton compile a small C module while they run, so they need both.
-
-You may see: "Python.h: No such file or directory", or "Failed to find C compiler".
-
-What to do: install the system's compiler and Python development packages; on Debian and Ubuntu,
-build-essential and python3-dev.
-""",
-}
+from cudafit.rules.phrases import capability_fact, cuda_fact, declared, listed
 
 
-def check(env: Environment) -> Results:
-    # Of a project it is known whether it compiles anything.
-    if env.compiling or (any(env.gpu_builds()) and env.project is None):
-        yield from _nvcc(env)
-        yield from _host_compiler(env)
-        yield from _prerequisites(env)
-    for package, build in env.gpu_builds():
-        yield from _run_time_tools(env, package, build)
+class BuildToolProblem(Problem, frozen=True):
+    compiling: bool
+    """If the user is not compiling anything, it is only a note."""
+    layer = "toolkit"
+    severity = property(lambda self: "error" if self.compiling else "note")
+
+    def worded(self, summary: str, facts: list[Evidence], fix: str) -> Description:
+        summary += "" if self.compiling else ", which matters only for compiling"
+        return Description(summary, facts, "So compiling GPU code fails.", [Fix(fix)])
 
 
-def _at_build_time(
-    env: Environment, code: str, summary: str, facts: list[Evidence], fix: str
-) -> Finding:
-    return Finding(
-        code=code,
-        severity="error" if env.compiling else "note",
-        summary=summary + ("" if env.compiling else ", which matters only for compiling"),
-        evidence=tuple(facts),
-        effect="So compiling GPU code fails.",
-        fixes=(Fix(fix),),
-        layer="toolkit",
-    )
+class NvccMissing(BuildToolProblem, frozen=True):
+    code = "toolkit-mismatch"
+
+    def describe(self, env: Environment) -> Description:
+        facts = [Evidence("There is no nvcc under CUDA_HOME, on PATH or in the usual places.")]
+        wanted = toolkit_to_use(env)
+        fix = _get_toolkit(env, wanted) if wanted else "install a CUDA toolkit"
+        return self.worded("nvcc is missing", facts, fix)
+
+
+class NvccDoesNotSuit(BuildToolProblem, frozen=True):
+    nvcc: Tool
+    framework: Package | None
+    """The framework, if it was built with another CUDA."""
+    gpus: tuple[Gpu, ...]
+    """Those that this nvcc cannot compile for."""
+    code = "toolkit-mismatch"
+
+    def describe(self, env: Environment) -> Description:
+        facts = [_in_use(self.nvcc), *([cuda_fact(self.framework)] if self.framework else [])]
+        fault = "does not support this GPU" if self.gpus else f"does not suit {self.framework}"
+        wanted = toolkit_to_use(env)
+        fix = _get_toolkit(env, wanted) if wanted else "build for one generation of GPU at a time"
+        return self.worded(
+            f"nvcc {self.nvcc.version} {fault}", [*facts, *map(capability_fact, self.gpus)], fix
+        )
+
+
+class HostCompilerTooNew(BuildToolProblem, frozen=True):
+    nvcc: Tool
+    compiler: Tool
+    newest: Version
+    other: Tool | None
+    """An installed compiler that would do."""
+    code = "host-compiler-unsupported"
+
+    def describe(self, env: Environment) -> Description:
+        compiler, nvcc, limit = self.compiler, self.nvcc, f"{self.compiler.name} {self.newest}"
+        return self.worded(
+            f"{compiler.name} {compiler.version} is too new for nvcc {nvcc.version}",
+            [_in_use(compiler), Evidence(f"nvcc {nvcc.version} accepts up to {limit}.", nvcc.path)],
+            f"have nvcc use {self.other.path}, with -ccbin"
+            if self.other
+            else f"install {limit} or older",
+        )
+
+
+class PrerequisitesMissing(BuildToolProblem, frozen=True):
+    compiler: bool
+    headers: bool
+    needed_by: str | None
+    code = "build-prerequisite-missing"
+
+    def describe(self, env: Environment) -> Description:
+        absent = listed(
+            filter(None, [self.compiler and "a C compiler", self.headers and "Python.h"])
+        )
+        facts = [Evidence(f"The machine lacks {absent}.")]
+        if not self.compiling:
+            facts.append(declared(f"{self.needed_by} compiles C code while a program runs."))
+        fix = "install the system's compiler and Python development packages"
+        return self.worded(f"the machine lacks {absent}", facts, fix)
+
+
+class XlaToolsDoNotSuit(PackageProblem, frozen=True):
+    missing: tuple[str, ...]
+    ptxas: Tool | None
+    gpus: tuple[Gpu, ...]
+    """Those that this ptxas cannot compile for."""
+    severity: Severity
+    code, layer, confidence = "jit-toolchain", "toolkit", "likely"
+
+    def describe(self, env: Environment) -> Description:
+        facts, wanted = (
+            [Evidence(f"XLA would find no {name}.") for name in self.missing],
+            self.build.cuda,
+        )
+        for gpu in self.gpus if self.ptxas else ():
+            assert self.ptxas and gpu.capability
+            facts += [_in_use(self.ptxas), capability_fact(gpu)]
+            row = catalog.architecture(gpu.capability)
+            wanted = max(filter(None, (wanted, row.first_toolkit if row else None)), default=None)
+        return Description(
+            f"{self.name} lacks suitable tools for compiling with XLA",
+            facts,
+            "So XLA fails, or leaves the compiling to the driver.",
+            [Fix(f"install the nvcc package of CUDA {wanted}, which has ptxas and libdevice")],
+        )
 
 
 def _in_use(tool: Tool) -> Evidence:
     where = f" ({tool.path}, through {tool.via})" if tool.path else ""
     return Evidence(f"The {tool.name} in use is {tool.version}{where}.", tool.path)
-
-
-def _nvcc(env: Environment) -> Results:
-    nvcc, torch = env.machine.tool("nvcc"), env.framework("torch")
-    if nvcc is None and env.compiling and env.machine.tools is not None:
-        facts = [Evidence("There is no nvcc under CUDA_HOME, on PATH or in the usual places.")]
-        wanted = env.project and project_toolkit.toolkit(env)
-        fix = _get_toolkit(env, wanted) if wanted else "install a CUDA toolkit"
-        yield _at_build_time(env, "toolkit-mismatch", "nvcc is missing", facts, fix)
-    if nvcc is None or nvcc.version is None:
-        return
-    if env.project and env.compiling:
-        yield from _for_project(env, nvcc)
-        return
-    if torch and (cuda := torch[1].cuda) and cuda.major != nvcc.version.major:
-        suited = (t for t in env.machine.tools or () if t.name == "toolkit" and t.version)
-        other = next((t for t in suited if t.version and t.version.major == cuda.major), None)
-        fix = (
-            f"set CUDA_HOME to {other.path}"
-            if other
-            else f"install CUDA {cuda}, and set CUDA_HOME to it"
-        )
-        summary = f"nvcc {nvcc.version} does not suit torch's CUDA {cuda}"
-        yield _at_build_time(
-            env, "toolkit-mismatch", summary, [_in_use(nvcc), cuda_fact(*torch)], fix
-        )
-    for gpu in gpus_to_judge(env.machine):
-        row = gpu.capability and catalog.architecture(gpu.capability)
-        if row and nvcc.version.below(row.first_toolkit):
-            fix = f"install CUDA {row.first_toolkit} or newer"
-        elif row and row.is_dropped_by(nvcc.version):
-            fix = f"install CUDA {row.last_toolkit} or older"
-        else:
-            continue
-        summary = f"nvcc {nvcc.version} does not know this GPU"
-        yield _at_build_time(
-            env, "toolkit-mismatch", summary, [_in_use(nvcc), capability_fact(gpu)], fix
-        )
-
-
-def _for_project(env: Environment, nvcc: Tool) -> Results:
-    """One finding, whose toolkit suits the GPU and the framework at once."""
-    wanted = project_toolkit.toolkit(env)
-    if nvcc.version is None or wanted == nvcc.version:
-        return
-    facts, base = [_in_use(nvcc)], project_toolkit.framework(env)
-    unknown = project_toolkit.unknown_gpus(env, nvcc.version)
-    summary = f"nvcc {nvcc.version} does not know this GPU"
-    if base and not project_toolkit.suits(nvcc.version, base[1]):
-        summary = summary if unknown else f"nvcc {nvcc.version} does not suit {base[0]}"
-        facts.append(cuda_fact(*base))
-    facts += map(capability_fact, unknown)
-    fix = _get_toolkit(env, wanted) if wanted else "build for one generation of GPU at a time"
-    yield _at_build_time(env, "toolkit-mismatch", summary, facts, fix)
 
 
 def _get_toolkit(env: Environment, wanted: Version) -> str:
@@ -147,21 +129,42 @@ def _get_toolkit(env: Environment, wanted: Version) -> str:
             return f"set CUDA_HOME to {tool.path}, and put its bin folder first on PATH"
     row, gcc = catalog.toolkit(wanted), env.machine.tool("gcc")
     limit = row and row.max_gcc
-    older = limit and gcc and gcc.version and gcc.version.major > limit
+    older = (
+        f" and gcc {limit} or older"
+        if limit and gcc and gcc.version and gcc.version.major > limit
+        else ""
+    )
     return (
-        f"install CUDA {wanted}{f' and gcc {limit} or older' if older else ''}, "
-        "set CUDA_HOME to it, and put its bin folder first on PATH"
+        f"install CUDA {wanted}{older}, set CUDA_HOME to it, and put its bin folder first on PATH"
     )
 
 
-def _compilers(env: Environment) -> list[Tool]:
-    return [tool for tool in env.machine.tools or () if tool.name in ("gcc", "clang", "msvc")]
+def build_tools_suit(env: Environment) -> Outcomes:
+    # For a project it is known whether anything is compiled.
+    may_compile = env.compiling or (any(env.gpu_builds()) and env.project is None)
+    if env.machine.tools is None or not may_compile:
+        return [Passed()]
+    compilers = [tool for tool in env.machine.tools if tool.name in ("gcc", "clang", "msvc")]
+    return failed_or_passed(
+        [_nvcc(env), _host_compiler(env, compilers), _prerequisites(env, compilers)]
+    )
 
 
-def _host_compiler(env: Environment) -> Results:
-    nvcc, compilers = env.machine.tool("nvcc"), _compilers(env)
+def _nvcc(env: Environment) -> Problem | None:
+    nvcc, base = env.machine.tool("nvcc"), base_framework(env)
+    if nvcc is None or nvcc.version is None:
+        return NvccMissing(True) if nvcc is None and env.compiling else None
+    other = (
+        base[0] if base and base[1].cuda and not nvcc_matches(nvcc.version, base[1].cuda) else None
+    )
+    gpus = tuple(unsupported_gpus(env, nvcc.version))
+    return NvccDoesNotSuit(env.compiling, nvcc, other, gpus) if other or gpus else None
+
+
+def _host_compiler(env: Environment, compilers: list[Tool]) -> Problem | None:
+    nvcc = env.machine.tool("nvcc")
     if not (nvcc and nvcc.version and compilers):
-        return
+        return None
     row = catalog.toolkit(nvcc.version)
     limits = {"gcc": nvcc.newest_gcc or (row and row.max_gcc), "clang": row and row.max_clang}
     newest = {name: Version.of(limit) for name, limit in limits.items() if limit}
@@ -172,63 +175,36 @@ def _host_compiler(env: Environment) -> Results:
     def too_new(tool: Tool) -> bool:
         return bool(tool.version and tool.name in newest and newest[tool.name].below(tool.version))
 
-    first = compilers[0]
-    if too_new(first):
-        limit = f"{first.name} {newest[first.name]}"
-        other = next((tool for tool in compilers if tool.version and not too_new(tool)), None)
-        fix = f"have nvcc use {other.path}, with -ccbin" if other else f"install {limit} or older"
-        facts = [_in_use(first), Evidence(f"nvcc {nvcc.version} accepts up to {limit}.", nvcc.path)]
-        summary = f"{first.name} {first.version} is too new for nvcc {nvcc.version}"
-        yield _at_build_time(env, "host-compiler-unsupported", summary, facts, fix)
+    if not too_new(first := compilers[0]):
+        return None
+    other = next((tool for tool in compilers if tool.version and not too_new(tool)), None)
+    return HostCompilerTooNew(env.compiling, nvcc, first, newest[first.name], other)
 
 
-def _prerequisites(env: Environment) -> Results:
-    if env.machine.tools is None or not (env.compiling or env.package("triton")):
-        return
-    lacks = {"a C compiler": not _compilers(env), "Python.h": env.python.has_headers is False}
-    absent = [what for what, lacking in lacks.items() if lacking]
-    if absent:
-        facts = [Evidence(f"The machine lacks {listed(absent)}.")]
-        if not env.compiling:
-            facts.append(Evidence("torch.compile and Triton compile too.", basis="declared"))
-        fix = "install the system's compiler and Python development packages"
-        yield _at_build_time(
-            env, "build-prerequisite-missing", f"the machine lacks {listed(absent)}", facts, fix
-        )
-
-
-def _run_time_tools(env: Environment, package: Package, build: Build) -> Results:
-    if build.jit_tools is None:
-        return
-    tools = {tool.name: tool for tool in build.jit_tools}
-    facts = [
-        Evidence(f"XLA would find no {name}.")
-        for name in ("ptxas", "libdevice")
-        if name not in tools
-    ]
-    ptxas, wanted = tools.get("ptxas"), build.cuda
-    for gpu in gpus_to_judge(env.machine):
-        row = gpu.capability and catalog.architecture(gpu.capability)
-        if row and ptxas and ptxas.version and not row.is_known_to(ptxas.version):
-            facts += [_in_use(ptxas), capability_fact(gpu)]
-            wanted = row.first_toolkit if ptxas.version.below(row.first_toolkit) else wanted
-    if not facts:
-        return
-    version = Version.find(package.version)
-    # From TensorFlow 2.11, Keras's optimizers go through XLA by default.
-    always = build.framework == "jax" or (version is not None and version >= Version("2.11"))
-    severity: Severity = "warning" if always else "note"
-    yield Finding(
-        code="jit-toolchain",
-        severity=severity,
-        confidence="likely",
-        summary=f"{package.name} lacks suitable tools for compiling with XLA",
-        evidence=tuple(facts),
-        effect="So XLA fails, or leaves the compiling to the driver.",
-        fixes=(Fix(f"install the nvcc package of CUDA {wanted}, which has ptxas and libdevice"),),
-        layer="toolkit",
-        subject=package.name,
+def _prerequisites(env: Environment, compilers: list[Tool]) -> Problem | None:
+    needed_by = next((p.name for p in env.packages if spec_of(p.name).needs_c_compiler), None)
+    lacks = not compilers, env.python.has_headers is False
+    is_needed = env.compiling or needed_by
+    return (
+        PrerequisitesMissing(env.compiling, *lacks, needed_by) if is_needed and any(lacks) else None
     )
 
 
-RULE = Rule(check, _PAGES)
+def xla_tools_suit(env: Environment, package: Package, build: Build) -> Outcomes:
+    if build.jit_tools is None:
+        return [Passed()]
+    tools = {tool.name: tool for tool in build.jit_tools}
+    missing = tuple(name for name in ("ptxas", "libdevice") if name not in tools)
+    ptxas, gpus = tools.get("ptxas"), []
+    for gpu in gpus_to_judge(env.machine):
+        row = gpu.capability and catalog.architecture(gpu.capability)
+        if row and ptxas and ptxas.version and not row.is_known_to(ptxas.version):
+            gpus.append(gpu)
+    severity: Severity = "warning" if uses_xla(package) else "note"
+    problem = XlaToolsDoNotSuit(package, missing, ptxas, tuple(gpus), severity)
+    return [Failed(problem) if missing or gpus else Passed()]
+
+
+def uses_xla(package: Package) -> bool:
+    versions = spec_of(package.name).xla_versions
+    return versions is not None and matches(package.version, versions)

@@ -73,6 +73,7 @@ class Action:
     packages: tuple[str, ...] = ()
     """Requirements to install, or the names of what to remove or rebuild."""
     indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
     reinstall: bool = False
     name: str | None = None
     """The variable, which is set to `value`, or gains `prepend` and loses `remove` as entries."""

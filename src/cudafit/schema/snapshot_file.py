@@ -1,4 +1,4 @@
-"""The snapshot file. docs/share.md has the promise, and tests/test_snapshot_format.py holds it."""
+"""The snapshot file. docs/share.md has the promise, and test_snapshot_format.py holds it."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ FLAG = re.compile(
 )
 """One flag of nvcc with its value."""
 
-_TORCH_NAMES = {
+_GENERATIONS = {
     "Kepler+Tesla": "3.7",
     "Kepler": "3.5+PTX",
     "Maxwell+Tegra": "5.3",
@@ -62,16 +62,16 @@ def from_nvcc(text: str) -> Fatbins | None:
     return fatbins_of(names + codes)
 
 
-def from_torch_list(text: str) -> Fatbins | None:
+def from_arch_list(text: str) -> Fatbins | None:
     """For a value of TORCH_CUDA_ARCH_LIST. None if it is empty, or torch would refuse it."""
     names = []
     for word in filter(None, re.split(r"[\s;]+", text.strip().strip("'\""))):
-        for entry in _TORCH_NAMES.get(word, word).split(";"):
+        for entry in _GENERATIONS.get(word, word).split(";"):
             found = re.fullmatch(r"([1-9]\d?)\.(\d[af]?)(\+PTX)?", entry, re.ASCII)
             if found is None:
                 return None
             names.append(f"sm_{found[1]}{found[2]}")
-            names += [f"compute_{found[1]}{found[2]}"] * bool(found[3])
+            names += [f"compute_{found[1]}{found[2]}"] if found[3] else []
     return fatbins_of(names)
 
 

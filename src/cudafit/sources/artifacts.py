@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cudafit.binary.fatbin import read_fatbins
 from cudafit.binary.read import read_binary
 from cudafit.binary.source import FormatError, Source, reason
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.libraries import library_stem
 from cudafit.host.host import Host
 from cudafit.model.binary import Binary
 from cudafit.model.code import merged

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import product
 
 from msgspec.structs import replace
 
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.catalog.nvidia.wheels import extra_of, is_nvidia_wheel
 from cudafit.model.binary import Binary
 from cudafit.model.environment import Python
 from cudafit.model.evidence import Evidence
-from cudafit.model.package import Build, Library, NeededLibrary, Package, base_name, normalised
+from cudafit.model.package import Build, Library, NeededLibrary, Package, base_name
+from cudafit.model.ranges import exact_version
+from cudafit.model.requirement import parse_requirements
 from cudafit.model.version import Version
 from cudafit.sources.installed import extension
+from cudafit.sources.installed import framework as base
 from cudafit.sources.installed.contents import Contents, Storage, record_of, with_metadata
-from cudafit.sources.installed.frameworks import FRAMEWORKS, base
+from cudafit.sources.installed.framework import framework_hooks
 
-_WHEEL_NAME = re.compile(
-    r"([^-]+)-([^-]+)(?:-\d[^-]*)?-([^-]+)-([^-]+)-([^- ]+?)(?: ?\(\d+\))?\.whl", re.IGNORECASE
-)
 _WHEEL_WORDS = {"cudart": "(cudart|runtime)", "cublaslt": "cublas", "nvtoolsext": "nvtx"}
 _PLATFORMS = {"elf": "linux_{}", "pe": "win_{}"}
 
@@ -36,16 +36,23 @@ def wheel_package(
         found = (n for n in names if re.fullmatch(rf"[^/]+\.dist-info/{name}", n))
         return next(map(text, found), "")
 
-    named = _WHEEL_NAME.fullmatch(file_name)
-    package = Package(normalised(named[1]), named[2]) if named else Package(file_name, "")
+    from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+    package = Package(file_name, "", basis="requested")
+    try:
+        # A browser numbers a second download: "name (1).whl".
+        name, version, _, tags = parse_wheel_filename(
+            re.sub(r"(?i) ?(\(\d+\))?\.whl$", ".whl", file_name)
+        )
+        package = replace(package, name=name, version=str(version))
+    except InvalidWheelFilename:
+        tags = frozenset()
     package = with_metadata(package, metadata("METADATA"), metadata("WHEEL"))
-    if named:
-        # Installers go by the file's name, and the WHEEL file sometimes disagrees with it.
-        tags = product(*(part.split(".") for part in named.groups()[2:]))
-        package = replace(package, tags=tuple("-".join(tag) for tag in tags))
+    # Installers go by the file's name, and the WHEEL file sometimes disagrees with it.
+    package = replace(package, tags=tuple(sorted(map(str, tags))) or package.tags)
     roots = {found[0] for n in names if (found := re.match(r"[^/]+\.data/(pure|plat)lib/", n))}
     contents = Contents(record_of(names), Storage(str, text, binaries.get), roots)
-    framework = next((f for f in FRAMEWORKS if contents.libraries(*f.marker)), None)
+    framework = next((f for f in framework_hooks().values() if contents.libraries(*f.marker)), None)
     if framework:
         build: Build | None = framework.describe(package, contents)
     elif own := extension.gpu_libraries(contents):
@@ -71,7 +78,7 @@ def loose_packages(binaries: Mapping[str, Binary]) -> list[Package]:
             [f"cp{python[1]}-cp{python[1]}{python[2]}"] if python else ["py2-none", "py3-none"]
         )
         tags = tuple(f"{tag}-{platform}" for tag in pythons) if platform else ("py3-none-any",)
-        package = Package(name, "", tags=tags)
+        package = Package(name, "", tags=tags, basis="requested")
         if library_stem(name):
             build = _nvidia_build(package, {path: binary})
         elif binary.code or any(map(library_stem, binary.needed)):
@@ -117,15 +124,13 @@ def _brought(
         )
     stem = (library_stem(link.name) or "").lower()
     word = _WHEEL_WORDS.get(stem, stem)
-    for text in package.requires:
-        name = re.split(r"[ (=<>~;]", text)[0]
-        if re.match(rf"(nvidia|cuda-toolkit).*\b{word}\b", name.lower()) and "extra ==" not in text:
-            pin = re.search(r"== *([\d.]+)", text.partition(";")[0]) if stem == "cudnn" else None
-            copy = Library(
-                link.name,
-                "its requirements",
-                Version.find(pin[1]) if pin else None,
-                name.partition("[")[0],
+    for each in parse_requirements(package.requires):
+        words = " ".join([each.name, *each.extras])
+        if is_nvidia_wheel(each.name) and re.search(rf"\b{word}\b", words) and not extra_of(each):
+            version = Version.find(exact_version(each.specifier)) if stem == "cudnn" else None
+            return replace(
+                link,
+                state="found",
+                found=Library(link.name, "its requirements", version, each.name),
             )
-            return replace(link, state="found", found=copy)
     return link

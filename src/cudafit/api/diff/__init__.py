@@ -6,13 +6,13 @@ from cudafit.api.check import check
 from cudafit.api.diff.compare import compare
 from cudafit.api.fixes import add_fixes
 from cudafit.binary.source import FormatError
+from cudafit.evaluate import evaluate
 from cudafit.host.host import Host
 from cudafit.model.difference import Comparison, Side
 from cudafit.model.environment import is_python
 from cudafit.model.errors import InputError
 from cudafit.model.progress import Progress
 from cudafit.render.summary import shown_packages
-from cudafit.rules.judge import judge
 from cudafit.schema.snapshot_file import is_snapshot
 from cudafit.sources.installed.interpreter import choose_python
 from cudafit.sources.machine.identity import redactor
@@ -51,7 +51,7 @@ def _side(host: Host, source: str, progress: Progress | None) -> Side:
         if is_pipe and error.__cause__ is None:
             raise InputError(f"{source} {error}; if it is a log, save it to a file") from error
     if is_snapshot(data):
-        return Side(source, "snapshot", add_fixes(judge(snapshot_of(source, data))))
+        return Side(source, "snapshot", add_fixes(evaluate(snapshot_of(source, data))))
     from cudafit.api.explain import explain
 
     log = data if is_pipe and data else source

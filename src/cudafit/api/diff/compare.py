@@ -8,12 +8,12 @@ from typing import get_args
 from msgspec.structs import replace
 
 from cudafit.api.diff.fields import DiffField, Key, absent, diff_fields
-from cudafit.catalog.libraries import library_stem
-from cudafit.catalog.supply import may_be
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.compat.libraries import may_be
+from cudafit.evaluate import evaluate, fault_of
 from cudafit.model.difference import Comparison, Difference, Explained, Kind, Side
 from cudafit.model.report import Finding, Report
 from cudafit.model.version import Version
-from cudafit.rules.judge import fault_of, judge
 
 Pairs = dict[Key, tuple[DiffField, DiffField]]
 Rank = tuple[bool, bool, bool, int]
@@ -54,7 +54,7 @@ def compare(a: Side, b: Side, watched: Collection[str], plain: Callable[[str], s
 
 def _pairs(a: Report, b: Report, plain: Callable[[str], str]) -> tuple[Pairs, list[str]]:
     of_a, of_b = diff_fields(a.environment), diff_fields(b.environment)
-    told = a.environment.told or b.environment.told
+    told = a.environment.is_from_text or b.environment.is_from_text
     pairs, uncompared = {}, []
     for key in of_a | of_b:
         one, other = (
@@ -73,8 +73,7 @@ def _roughly_equal(one: DiffField, other: DiffField) -> bool:
     if isinstance(one.rough, Version) and isinstance(other.rough, Version):
         return may_be(one.rough, other.rough)
     # 2.5.1 may be any build of it, but 2.5.1+cpu is not 2.5.1+cu124.
-    stated = all("+" in each.text or ", " in each.text for each in (one, other))
-    builds_differ = stated and one.text.partition(", ")[2] != other.text.partition(", ")[2]
+    builds_differ = one.build and other.build and one.build != other.build
     return one.rough is not None and one.rough == other.rough and not builds_differ
 
 
@@ -110,8 +109,8 @@ def _explanations(
         return
     # A message in a log stays whatever is swapped, so only the facts are judged again.
     env = replace(own.environment, log_matches=())
-    before = judge(env)
-    after = {key: judge(pair[1 - side].put(env)) for key, pair in pairs.items()}
+    before = evaluate(env)
+    after = {key: evaluate(pair[1 - side].put(env)) for key, pair in pairs.items()}
     for place, finding in faults:
         warning = finding.severity != "error"
         cures = [key for key in pairs if _has(before, finding) and not _has(after[key], finding)]

@@ -13,7 +13,7 @@ from cudafit.model.difference import Kind
 from cudafit.model.environment import Environment
 from cudafit.model.machine import Driver, Machine
 from cudafit.model.package import Build, Library, NeededLibrary, Package
-from cudafit.model.requirement import public
+from cudafit.model.ranges import public
 from cudafit.model.version import Version
 
 Key = tuple[Kind, str]
@@ -26,6 +26,8 @@ class DiffField(NamedTuple):
     rough: Version | str | None = None
     """As much of it as a log can be trusted to tell."""
     copy: Library | None = None
+    build: object = None
+    """For a package: what tells its build from the others of its release, if that is known."""
 
 
 def diff_fields(env: Environment) -> dict[Key, DiffField]:
@@ -39,7 +41,7 @@ def diff_fields(env: Environment) -> dict[Key, DiffField]:
 def absent(env: Environment, key: Key) -> DiffField | None:
     """What it means that a Stack lacks an aspect. A log that is silent means nothing."""
     kind, name = key
-    if env.told:
+    if env.is_from_text:
         return None
     if kind == "package":
         return DiffField("not installed", partial(_put_package, name, None))
@@ -59,7 +61,7 @@ def _of_hardware(env: Environment) -> Iterator[tuple[Key, DiffField]]:
     if machine.gpus is not None:
         names = [
             f"{gpu.name} (compute capability {gpu.capability})"
-            if gpu.capability and not gpu.name.startswith("GPU ")
+            if gpu.capability and gpu.has_name
             else gpu.name
             for gpu in machine.gpus
         ]
@@ -69,10 +71,10 @@ def _of_hardware(env: Environment) -> Iterator[tuple[Key, DiffField]]:
         rough = " ".join(sorted({str(gpu.capability or gpu.name) for gpu in gpus}))
         put = _put(gpus=gpus, jetson=machine.jetson)
         yield ("gpu", "GPU"), DiffField(", ".join(counted) or "none", put, rough)
-    if driver.version or not env.told:
+    if driver.version or not env.is_from_text:
         put = partial(_put_driver, driver)
         yield ("driver", "Driver"), DiffField(str(driver.version or "none"), put, driver.version)
-    if not env.told:
+    if not env.is_from_text:
         put = partial(_put_state, driver)
         yield ("driver", "Driver's state"), DiffField(_state(driver), put)
     for name, value in machine.variables:
@@ -112,7 +114,7 @@ def _of_system(env: Environment) -> Iterator[tuple[Key, DiffField]]:
             ("system", "CPU features"),
             DiffField(" ".join(flags) or "no avx", _put(cpu_flags=flags)),
         )
-    if not env.told:
+    if not env.is_from_text:
         put = _put(container=machine.container)
         yield ("system", "Container"), DiffField(machine.container or "none", put)
     if version := env.python.version:
@@ -144,7 +146,10 @@ def _of_packages(env: Environment) -> Iterator[tuple[Key, DiffField]]:
         if package.version or package.build:
             put = partial(_put_package, name, package)
             rough = public(package.version)
-            yield ("package", name), DiffField(_package_text(env, package), put, rough)
+            yield (
+                ("package", name),
+                DiffField(_package_text(package), put, rough, build=_build_of(package)),
+            )
     for _, build in env.gpu_builds():
         for link in build.links:
             if link.state != "not-looked-for":
@@ -153,10 +158,18 @@ def _of_packages(env: Environment) -> Iterator[tuple[Key, DiffField]]:
                 yield ("library", link.name), DiffField(_link_text(env, link), put, rough, copy)
 
 
-def _package_text(env: Environment, package: Package) -> str:
+def _build_of(package: Package) -> object:
+    build = package.build if package.basis != "guessed" else None
+    if build and (build.cuda or not build.uses_gpu):
+        return build.cuda, build.local and build.modules and sass_of(build.modules[0].code)
+    return None
+
+
+def _package_text(package: Package) -> str:
     build, parts = package.build, [package.version]
-    if build and package.name not in env.guessed:
-        parts += [f"for CUDA {build.cuda}"] * bool(build.cuda) if build.uses_gpu else ["CPU only"]
+    if build and package.basis != "guessed":
+        cuda = f"for CUDA {build.cuda}" if build.cuda else ""
+        parts.append(cuda if build.uses_gpu else "CPU only")
         if build.local and build.modules:
             parts.append(f"compiled for {' '.join(sass_of(build.modules[0].code)) or 'PTX'}")
     return ", ".join(filter(None, parts))
@@ -166,7 +179,7 @@ def _link_text(env: Environment, link: NeededLibrary) -> str:
     if (copy := link.found) is None:
         return link.state
     inside = env.python.prefix and copy.path.startswith(env.python.prefix)
-    where = "in the environment" if inside else f"at {copy.path}" * (not env.told)
+    where = "in the environment" if inside else f"at {copy.path}" * (not env.is_from_text)
     return f"{copy.version or 'found'} {where}".strip()
 
 

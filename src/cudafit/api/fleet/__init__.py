@@ -14,19 +14,21 @@ from cudafit.api.fleet.architectures import architecture_lists
 from cudafit.api.fleet.planner import Planner
 from cudafit.api.fleet.slurm import ask_nodes, list_nodes
 from cudafit.binary.source import FormatError
-from cudafit.catalog.packages import project_of
+from cudafit.catalog.lookup import has_builds
+from cudafit.catalog.specs import family_name, spec_of
+from cudafit.evaluate import evaluate
 from cudafit.export.commands import render_commands
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
 from cudafit.model.fleet import Fleet, Group, GroupPlan, Unanswered
 from cudafit.model.machine import Gpu, Machine
 from cudafit.model.progress import Progress
+from cudafit.model.ranges import public
 from cudafit.model.report import Report
-from cudafit.model.requirement import public
 from cudafit.model.version import Version
 from cudafit.render.summary import shown_packages
-from cudafit.resolve.request import Target, parse_request
-from cudafit.rules.judge import judge
+from cudafit.resolve.plan import unknown_packages
+from cudafit.resolve.request import parse_all
 from cudafit.schema import snapshot_file
 from cudafit.sources.snapshot import node_files, snapshot_bytes
 
@@ -43,8 +45,8 @@ def fleet(
     """`slurm` is a partition, or empty for all. By default it plans for what most nodes have."""
     host = host or Host.here()
     if requirements:
-        # A slip is refused before any job is started.
-        parse_request(requirements, Target(Machine()))
+        # A misspelt name is refused before any job is started.
+        [*unknown_packages(parse_all(requirements))]
     files = node_files(host, paths)
     nodes = [] if slurm is None else list_nodes(host, slurm)
     asked = [node for node in nodes if node.has_gpu] or nodes
@@ -107,7 +109,7 @@ class _Sorter:
         key = replace(snapshot, machine=_nameless(machine)), snapshot_file.digest(packages)
         if key not in self._group_of:
             decoded = snapshot_file.decode_packages(packages)
-            report = judge(replace(snapshot, machine=machine, packages=decoded))
+            report = evaluate(replace(snapshot, machine=machine, packages=decoded))
             self._group_of[key] = self._groups.setdefault(_likeness(report), ([], report))[0]
         self._group_of[key].append(node)
 
@@ -138,7 +140,7 @@ def _likeness(report: Report) -> Hashable:
         report.environment.python.version,
         frozenset(map(str, shown_packages(report.environment))),
         report.verdict,
-        tuple((finding.code, finding.severity, finding.summary) for finding in report.findings),
+        tuple(finding.identity for finding in report.findings),
     )
 
 
@@ -148,7 +150,11 @@ def _plans(
     environments: Counter[tuple[tuple[tuple[str, str], ...], Version | None]] = Counter()
     for group in groups:
         env = group.report.environment
-        found = {own: public(p.version) for p, _ in env.builds() if (own := project_of(p.name))}
+        found = {
+            family_name(p.name): public(p.version)
+            for p, _ in env.builds()
+            if has_builds(p.name) and p.name not in spec_of(p.name).parts
+        }
         if found or requirements:
             environments[tuple(found.items()), env.python.version] += len(group.nodes)
     if not environments:

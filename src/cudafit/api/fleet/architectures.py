@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from cudafit.catalog.cuda import architecture, toolkits
+from cudafit.catalog.nvidia.cuda import architecture, toolkits
+from cudafit.compat.cuda import driver_runs_cuda
+from cudafit.compat.gpus import gpus_to_judge
 from cudafit.model.fleet import ArchitectureList
 from cudafit.model.machine import Machine
 from cudafit.model.version import Version
-from cudafit.rules.driver_age import runs_cuda
-from cudafit.rules.gpus import gpus_to_judge
 
 
 def architecture_lists(machines: Sequence[Machine]) -> Iterator[ArchitectureList]:
@@ -36,4 +36,4 @@ def _toolkits(machine: Machine, capability: Version) -> list[Version]:
         return []
     compiling = [each.version for each in toolkits() if row.is_known_to(each.version)]
     # A driver that is too old for its own GPU has to change anyway, and a finding says so.
-    return [v for v in compiling if runs_cuda(machine, v) is not False] or compiling
+    return [v for v in compiling if driver_runs_cuda(machine, v) is not False] or compiling

@@ -11,19 +11,18 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from cudafit.compat.cuda import driver_cuda_version
+from cudafit.compat.gpus import gpus_to_judge
+from cudafit.evaluate import evaluate
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Evidence
 from cudafit.model.fleet import GroupPlan
 from cudafit.model.machine import Driver, Machine
 from cudafit.model.plan import Plan
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
-from cudafit.resolve.drivers import with_newest_driver
-from cudafit.resolve.plan import make_plan
-from cudafit.resolve.request import Request, Target, parse_request
-from cudafit.resolve.search import Search
-from cudafit.rules.driver_age import driver_level
-from cudafit.rules.gpus import gpus_to_judge
-from cudafit.rules.judge import judge
+from cudafit.resolve.plan import make_plan, solution_for, unknown_packages
+from cudafit.resolve.request import Target, applicable, by_package, parse_all
 
 Places = frozenset[int]
 
@@ -64,7 +63,7 @@ class Planner:
             hopeless += platform.difference(*parts)
         if hopeless:
             target = self._target(self._machines[min(hopeless)])
-            yield GroupPlan(tuple(sorted(hopeless)), make_plan(self._request(target), target))
+            yield GroupPlan(tuple(sorted(hopeless)), self._make_plan(target))
 
     def _platforms(self) -> list[Places]:
         found: dict[object, set[int]] = {}
@@ -108,10 +107,10 @@ class Planner:
         machines = [self._machines[place] for place in sorted(places)]
         machine = _merged(machines)
         if machine not in self._solvable:
-            target = self._target(machine if _has_driver(machine) else with_newest_driver(machine))
+            target = self._target(machine)
             request = self._request(target)
-            # make_plan would go on to look for ways out, which takes far longer.
-            self._solvable[machine] = not request.wants or bool(Search(request, target).solve())
+            # make_plan would go on to look for alternatives, which takes far longer.
+            self._solvable[machine] = not by_package(request) or bool(solution_for(request, target))
         return self._solvable[machine] and all(map(_sound, machines))
 
     def _plan(self, places: Places) -> Plan | None:
@@ -120,28 +119,28 @@ class Planner:
         machines = [self._machines[place] for place in sorted(places)]
         target = self._target(_merged(machines))
         if target.machine not in self._plans:
-            self._plans[target.machine] = make_plan(self._request(target), target)
+            self._plans[target.machine] = self._make_plan(target)
         plan = self._plans[target.machine]
         verdicts = (
-            judge(replace(plan.environment, machine=machine)).verdict for machine in machines
+            evaluate(replace(plan.environment, machine=machine)).verdict for machine in machines
         )
-        return plan if plan.possible and "broken" not in verdicts else None
+        return plan if plan.setup and "broken" not in verdicts else None
 
     def _target(self, machine: Machine) -> Target:
         return Target(machine, usual_python=self._python)
 
-    def _request(self, target: Target) -> Request:
-        return parse_request(self._requirements, target)
+    def _request(self, target: Target) -> list[Requirement]:
+        return applicable(parse_all(self._requirements), target)
 
-
-def _has_driver(machine: Machine) -> bool:
-    return bool(machine.driver.version or machine.driver.cuda)
+    def _make_plan(self, target: Target) -> Plan:
+        request = self._request(target)
+        return make_plan(request, target, tuple(unknown_packages(request)))
 
 
 @lru_cache(4096)
 def _sound(machine: Machine) -> bool:
     """Whether its driver drives its GPUs."""
-    return judge(Environment(machine)).verdict != "broken"
+    return evaluate(Environment(machine)).verdict != "broken"
 
 
 def _capabilities(machine: Machine) -> list[Version]:
@@ -166,7 +165,7 @@ def _merged(machines: list[Machine]) -> Machine:
     gpus = {gpu.capability: gpu for machine in reversed(machines) for gpu in machine.gpus or ()}
     flags = [set(machine.cpu_flags) for machine in machines if machine.cpu_flags is not None]
     origin = Evidence("the oldest among these nodes")
-    level = _oldest(map(driver_level, machines))
+    level = _oldest(map(driver_cuda_version, machines))
     merged = replace(
         machines[0],
         gpus=tuple(gpus[capability] for capability in sorted(filter(None, gpus))),
@@ -177,5 +176,5 @@ def _merged(machines: list[Machine]) -> Machine:
         msvc_runtime=_oldest(machine.msvc_runtime for machine in machines),
         cuda=machines[0].cuda if len({machine.cuda for machine in machines}) == 1 else None,
     )
-    # The oldest driver need not know the newest GPU, which is in another node. Its level counts.
+    # The oldest driver need not know a GPU in another node, so only its CUDA version counts.
     return merged if _sound(merged) else replace(merged, driver=Driver(None, level, origin))

@@ -8,19 +8,20 @@ from msgspec.structs import replace
 
 from cudafit.api.project import rebuild
 from cudafit.api.project.fix import project_fix
-from cudafit.api.project.judging import judged
+from cudafit.api.project.judging import report_on, subject_of
+from cudafit.compat.gpus import capabilities
 from cudafit.export.commands import render_commands
 from cudafit.export.shell import line, usual_shell
 from cudafit.host.child import run_in_thread
 from cudafit.host.host import Host
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.progress import Progress
-from cudafit.model.project import ITSELF, Project
+from cudafit.model.project import THIS_PROJECT, Project
 from cudafit.model.project_result import ProjectFix, ProjectResult
-from cudafit.model.report import Finding, Fix, Report
-from cudafit.rules.gpus import capabilities
+from cudafit.model.report import Finding, Report
 from cudafit.rules.project.artifacts import stale
 from cudafit.sources.machine.overrides import apply_overrides
 from cudafit.sources.project.environment import project_environment
@@ -50,15 +51,17 @@ def project(
     def examine(tree: Tree) -> tuple[ProjectResult, ProjectReader]:
         reader = ProjectReader(tree, progress)
         env = project_environment(tree, reader.project, reader.programs, start(), overrides)
-        report, plan = judged(env, overrides, only_python)
+        subject = subject_of(env, overrides, only_python)
         if resolve:
             from cudafit.api.project.resolving import with_pins_resolved
 
             if progress:
                 progress("the package indexes", 0, 1)
-            report, plan = with_pins_resolved(report, plan, tree, env.python.version)
-        report, build = _with_own_commands(report, folder), _first_build(folder, env)
-        plan = plan and render_commands(plan, None, env.python.conda or "conda", None)
+            subject = with_pins_resolved(subject, tree, env.python.version)
+        report, build = _with_own_commands(report_on(subject), folder), _first_build(folder, env)
+        plan = subject.plan and render_commands(
+            subject.plan, None, env.python.conda or "conda", None
+        )
         return ProjectResult(folder, report, plan, rebuild=build), reader
 
     found, reader = examine(tree)
@@ -102,7 +105,7 @@ def _with_own_commands(report: Report, folder: str) -> Report:
         if finding.code == "no-gpu":
             again = line(["cudafit", "project", folder, "--gpu", "RTX 4090"], shell)
             return replace(finding, fixes=(Fix("name the GPU that it will run on", (again,)),))
-        if (finding.code, finding.subject) != ("stale-build", ITSELF):
+        if (finding.code, finding.subject) != ("stale-build", THIS_PROJECT):
             return finding
         paths = [each.artifact.path for each in stale(env, own)]
         commands = (

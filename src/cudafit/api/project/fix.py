@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from cudafit.api.project.rewrite import Goal, Unsafe, rewritten
 from cudafit.apply.edits import inside
+from cudafit.compat.gpus import capabilities
+from cudafit.compat.toolkit import refused_targets, toolkit_to_use
 from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.project import ArchFlagGroup, Project
 from cudafit.model.project_result import Edit, ProjectFix
 from cudafit.model.text import Saved
-from cudafit.rules.gpus import capabilities
 from cudafit.rules.project.artifacts import stale
 from cudafit.rules.project.flags import toolkit_at
-from cudafit.rules.project.toolkit import refused, toolkit
 from cudafit.sources.project.builds import read_settings
 from cudafit.sources.project.tree import Tree
 
@@ -25,7 +25,7 @@ from cudafit.sources.project.tree import Tree
 def project_fix(
     tree: Tree, languages: Mapping[str, str], env: Environment, project: Project
 ) -> ProjectFix:
-    cuda, gpus = toolkit(env), capabilities(env.machine)
+    cuda, gpus = toolkit_to_use(env), capabilities(env.machine)
     edits, left = [], []
     flag_groups: list[ArchFlagGroup] = [
         flag_group for flag_group in project.flag_groups if flag_group.path not in languages
@@ -38,7 +38,7 @@ def project_fix(
         for index, flag_group in enumerate(own):
             if not flag_group.flags or flag_group.role == "aside":
                 continue
-            goal = Goal(gpus, partial(refused, env, toolkit_at(project, flag_group, cuda)))
+            goal = Goal(gpus, partial(refused_targets, env, toolkit_at(project, flag_group, cuda)))
             try:
                 changed = rewritten(new, language, index, goal)
                 if changed != new:

@@ -1,174 +1,167 @@
 """Judges a project with the packages that are installed, or else with those of a plan."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cudafit.api.fixes import add_fixes, with_commands
-from cudafit.catalog.packages import is_watched, project_name
+from cudafit.catalog.lookup import has_builds
+from cudafit.catalog.specs import family_name, package_name, spec_of
+from cudafit.compat.cuda import cuda_supports_gpu
+from cudafit.compat.gpus import capabilities
+from cudafit.compat.toolkit import base_framework, toolkit_to_use
+from cudafit.evaluate import evaluate
 from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.package import Build, Package
 from cudafit.model.plan import Plan
-from cudafit.model.project import BY_TORCH, ITSELF, Project
-from cudafit.model.report import SEVERITIES, Finding, Fix, Report
-from cudafit.resolve.request import Target
-from cudafit.rules.base import driver_fact, listed
-from cudafit.rules.gpus import capabilities
-from cudafit.rules.judge import judge
-from cudafit.rules.project import toolkit as project_toolkit
-from cudafit.rules.project.needs import unmet
+from cudafit.model.problem import Problem
+from cudafit.model.project import THIS_PROJECT, Project
+from cudafit.model.ranges import public
+from cudafit.model.report import Report
+from cudafit.model.requirement import Requirement
+from cudafit.resolve.request import Target, applicable, by_package
+from cudafit.rules.phrases import listed
+from cudafit.rules.project.code import code_problems, unmet
+from cudafit.rules.project.pins import InstalledDoesNotFit, NoReleaseFits, open_ended_pins
 from cudafit.sources.project.manifests import MACHINE
 
-# The framework itself must change, and then to a release that the code can use.
-_FOR_A_PLAN = ("gpu-too-new", "gpu-too-old")
+# With these, the framework itself must change, and then to a release that the code can use.
+_NEED_A_PLAN = ("gpu-too-new", "gpu-too-old")
 
 
-def judged(
-    env: Environment, overrides: MachineOverrides, only_python: bool
-) -> tuple[Report, Plan | None]:
+class Subject(NamedTuple):
+    """What `project` puts to the rules."""
+
+    environment: Environment
+    problems: tuple[Problem, ...] = ()
+    """Those of the project's requirements, and of the installed packages that the plan replaces."""
+    plan: Plan | None = None
+
+
+def subject_of(env: Environment, overrides: MachineOverrides, only_python: bool) -> Subject:
     own = env.project or Project()
-    installed = all(map(env.framework, own.frameworks))
-    report = _judge(env, own)
-    misfits = [p for p in env.packages if p.version and unmet(own, p.name, p.version)]
-    unfit = any(
-        finding.code in _FOR_A_PLAN
-        and finding.severity == "error"
-        and finding.subject in _frameworks(env)
-        for finding in report.findings
-    )
-    if installed and not (misfits or unfit):
-        wanted = (d.name for d in own.demands if own.frameworks and d.name not in MACHINE)
-        there = {project_name(package.name) for package in env.packages}
-        absent = [name for name in dict.fromkeys(wanted) if project_name(name) not in there]
-        later = [f"You will install {listed(absent)}, which it also asks for."] * bool(absent)
-        return add_fixes(replace(report, assumed=(*report.assumed, *later))), None
-    from cudafit.api.project.pins import pin_findings
-    from cudafit.api.project.plan import plan_project
+    errors = (f for f in evaluate(env).findings if f.severity == "error" and f.code in _NEED_A_PLAN)
+    unfit = [f for f in errors if spec_of(f.subject).kind == "framework"]
+    must_change = unfit or any(p.version and unmet(own, p.name, p.version) for p in env.packages)
+    has_frameworks = all(map(env.framework, own.frameworks))
+    if has_frameworks and not must_change and (whole := _with_the_rest(env, own)):
+        return Subject(whole)
+    from cudafit.api.project.plan import checked_requirements, plan_project
 
-    if not capabilities(env.machine):
-        gap = Gap("No GPU is known, so no plan was made. Give --gpu.", "gpu")
-        report = with_commands(replace(report, gaps=(*report.gaps, gap)))
-        target = Target(env.machine, python=env.python.version)
-        return with_findings(report, pin_findings(own, target)), None
     python, nvcc = env.python, env.machine.tool("nvcc")
-    only = overrides.python or (python.version if only_python and not (misfits or unfit) else None)
-    conda = python.kind == "conda" or any(
-        d.location.path.endswith((".yml", ".yaml")) for d in own.demands
-    )
-    target = Target(env.machine.static_facts(), "conda" if conda else "pip", only, python.version)
-    plan, findings = plan_project(own, target, nvcc.version if nvcc and own.compiles else None)
-    if plan.possible:
-        now = tuple((p.name, p.version) for p in env.packages if p.version and is_watched(p.name))
-        own = replace(own, replaced=now, cxx11=None)
-        findings += tuple(f for f in report.findings if unfit and f.code in _FOR_A_PLAN)
-        findings = tuple(_by_the_plan(finding) for finding in findings)
-        future = replace(
-            env,
-            python=Python(plan.environment.python.version),
-            packages=plan.environment.packages,
-            project=own,
-            assumed=("The packages are those of the plan, which are not yet installed.",),
-            gaps=tuple(gap for gap in env.gaps if gap.layer not in ("package", "libraries")),
+    if not capabilities(env.machine):
+        requirements, problems = checked_requirements(
+            own, Target(env.machine, python=python.version)
         )
-        report = _judge(future, own)
-    else:
-        # Whatever way out is taken, it will not be with this environment.
-        gaps = tuple(Gap(text, "package") for text in plan.reasons if plan.possible is None)
-        packages = env.packages if plan.possible is None else ()
-        rest = replace(env, packages=packages, python=Python(only), gaps=(*gaps, *env.gaps))
-        report = _judge(rest, own)
-        if plan.possible is False:
-            report, findings = _under_the_first(report, findings)
-    return with_findings(with_commands(report), findings), plan
-
-
-def _judge(env: Environment, own: Project) -> Report:
-    """That the environment has no GPU software is no news here."""
-    report = judge(_with_itself(env, own))
-    gaps = (
-        g for g in report.gaps if g in report.environment.gaps or g.layer != "package" or g.subject
+        gap = Gap("No GPU is known, so no plan was made. Give --gpu.", "gpu")
+        return Subject(
+            replace(env, gaps=(*env.gaps, gap)), (*problems, *open_ended_pins(own, requirements))
+        )
+    only = overrides.python or (python.version if only_python and not must_change else None)
+    by_conda = python.kind == "conda" or any(
+        r.origin.path.endswith((".yml", ".yaml")) for r in own.requirements
     )
-    return replace(report, gaps=tuple(gaps))
+    target = Target(
+        env.machine.static_facts(), "conda" if by_conda else "pip", only, python.version
+    )
+    plan, problems = plan_project(own, target, nvcc.version if nvcc and own.compiles else None)
+    if plan.setup is None:
+        # Whichever alternative is taken, it will not be with these packages.
+        is_open = plan.possible is None
+        gaps = (*(Gap(text, "package") for text in plan.reasons if is_open), *env.gaps)
+        rest = replace(
+            env, packages=env.packages if is_open else (), python=Python(only), gaps=gaps
+        )
+        return Subject(rest, tuple(problems), plan)
+    replaced = (*code_problems(env, own), *(finding.problem for finding in unfit))
+    problems += (InstalledDoesNotFit(each, env) for each in replaced)
+    planned = replace(
+        env,
+        python=plan.environment.python,
+        packages=plan.environment.packages,
+        project=replace(own, is_planned=True, cxx11=None),
+        assumed=("The packages are those of the plan, which are not yet installed.",),
+        gaps=tuple(gap for gap in env.gaps if gap.layer not in ("package", "libraries")),
+    )
+    return Subject(planned, tuple(problems), plan)
 
 
-def _under_the_first(
-    report: Report, findings: tuple[Finding, ...]
-) -> tuple[Report, tuple[Finding, ...]]:
-    """Where no release can work, the nvcc at hand is not the one that will be used."""
-    driver = driver_fact(report.environment.machine)
+def _with_the_rest(env: Environment, own: Project) -> Environment | None:
+    """With the project's other requirements. None if they cannot be added to what is installed."""
+    there = {package_name(package.name) for package in env.packages}
+    absent = [
+        r for r in own.requirements if r.name not in MACHINE and package_name(r.name) not in there
+    ]
+    if not (absent and own.uses_gpu_packages):
+        return env
+    target = Target(env.machine.static_facts(), python=env.python.version)
+    absent = applicable(absent, target)
+    names, added = {each.name: each.name for each in absent if not each.is_constraint}, []
+    if asked := by_package(absent):
+        from cudafit.resolve.plan import solution_for
+
+        installed = {family_name(p.name): p for p, build in env.gpu_builds() if build.framework}
+        kept = (Requirement(name, f"=={public(p.version)}") for name, p in installed.items())
+        if not (installed and (solution := solution_for([*kept, *absent], target, installed))):
+            return None
+        added = [each.package for each in solution.choices if each.name not in {*installed, *there}]
+        names |= {package.name: str(package) for package in added}
+        added += (Package(name, "", basis="requested") for name in asked if not has_builds(name))
+    later = [f"You will install {listed(names.values())}, which it also asks for."] if names else []
+    return replace(env, packages=(*env.packages, *added), assumed=(*env.assumed, *later))
+
+
+def report_on(subject: Subject) -> Report:
+    report = evaluate(_with_own_code(subject.environment), subject.problems)
+    if subject.plan is None:
+        return add_fixes(report)
+    return with_commands(_under_the_refusal(report))
+
+
+def _under_the_refusal(report: Report) -> Report:
+    """Where no release can work, this machine's nvcc is not the one that will be used."""
+    first = next(
+        (each for each in report.findings if isinstance(each.problem, NoReleaseFits)), None
+    )
+    if first is None:
+        return report
     moot = [
         finding
         for finding in report.findings
-        if finding.code in ("toolkit-mismatch", "host-compiler-unsupported")
-        or (finding.subject == ITSELF and driver in finding.evidence)
         if finding.layer != "program"
+        if finding.code in ("toolkit-mismatch", "host-compiler-unsupported")
+        or (finding.subject, finding.code) == (THIS_PROJECT, "driver-too-old")
     ]
-    rest = tuple(finding for finding in report.findings if finding not in moot)
-    first = replace(findings[0], consequences=tuple(each for root in moot for each in root.family))
-    return replace(report, findings=rest), (first, *findings[1:])
+    rest = (finding for finding in report.findings if finding not in (first, *moot))
+    folded = tuple(each for root in moot for each in root.family)
+    return replace(report, findings=(replace(first, consequences=folded), *rest))
 
 
-def _by_the_plan(finding: Finding) -> Finding:
-    if finding.subject is None:
-        return finding
-    fixes = (Fix("follow the plan below"),)
-    return replace(
-        finding,
-        summary=f"the installed {finding.summary}",
-        subject=None,
-        layer="program",
-        fixes=fixes,
-    )
-
-
-def _frameworks(env: Environment) -> list[str]:
-    return [package.name for package, build in env.builds() if build.framework]
-
-
-def _with_itself(env: Environment, own: Project) -> Environment:
+def _with_own_code(env: Environment) -> Environment:
     """What the project compiles is GPU software too, with a CUDA that the driver must run."""
-    if not (own.compiles or any(flag_group.flags for flag_group in own.flag_groups)):
-        if own.frameworks:
-            return env
-        gap = Gap(
-            f"{own.name} has no CUDA code, and uses no GPU framework that is known.", "package"
-        )
-        return replace(env, gaps=(*env.gaps, gap))
-    cuda, base = project_toolkit.toolkit(env), project_toolkit.framework(env)
-    gaps = [*env.gaps, *_unknown(env, own, cuda is not None)]
-    known = cuda and all(project_toolkit.knows(cuda, gpu) for gpu in capabilities(env.machine))
-    build = Build(
-        Evidence("the toolkit at hand, or the nearest that suits"),
-        local=True,
-        cuda=cuda if known and not base else None,
-    )
-    itself = Package(ITSELF, own.name, build=build)
-    return replace(env, packages=(*env.packages, itself), gaps=tuple(gaps))
+    own = env.project or Project()
+    if not (own.compiles or any(group.flags for group in own.flag_groups)):
+        return env
+    cuda = toolkit_to_use(env)
+    suits = cuda and all(cuda_supports_gpu(cuda, gpu) for gpu in capabilities(env.machine))
+    origin = Evidence("this machine's toolkit, or the nearest one that suits")
+    build = Build(origin, local=True, cuda=cuda if suits and not base_framework(env) else None)
+    itself = Package(THIS_PROJECT, own.name, build=build, is_own_code=True)
+    gaps = (*env.gaps, *_build_gaps(env, own, cuda is not None))
+    return replace(env, packages=(*env.packages, itself), gaps=gaps)
 
 
-def _unknown(env: Environment, own: Project, has_toolkit: bool) -> Iterator[Gap]:
+def _build_gaps(env: Environment, own: Project, has_toolkit: bool) -> Iterator[Gap]:
     if own.compiles and env.machine.tools is None:
         yield Gap(
             "That machine's nvcc is not known. Give --cuda.", "toolkit", decisive=not has_toolkit
         )
-    for flag_group in own.flag_groups:
-        if (
-            flag_group.computed
-            and not flag_group.flags
-            and flag_group.role == "main"
-            and flag_group.setting != BY_TORCH
-        ):
-            yield Gap(
-                f"{flag_group} works its targets out as it builds.", "program", decisive=False
+    for group in own.flag_groups:
+        if group.computed and group.role == "main" and not (group.flags or group.framework):
+            text = (
+                f"{group} computes its GPU architectures at build time, so they were not checked."
             )
-
-
-def with_findings(report: Report, findings: tuple[Finding, ...]) -> Report:
-    """These concern what is installed before anything is built, so their errors come first."""
-    every = sorted((*findings, *report.findings), key=lambda f: SEVERITIES.index(f.severity))
-    broken = any(finding.severity == "error" for finding in every)
-    return replace(report, findings=tuple(every), verdict="broken" if broken else report.verdict)
+            yield Gap(text, "program", decisive=False)

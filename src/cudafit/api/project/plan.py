@@ -1,176 +1,220 @@
 """A plan that suits both a project's code and the GPU, or why there is none."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import product
 
 from msgspec.structs import replace
 
-from cudafit.api.project.pins import (
-    against_code,
-    applicable,
-    code_range,
-    impossible,
-    loosened,
-    open_ended,
-    other_listings,
-    unfit,
-)
 from cudafit.api.project.preferences import preferred
-from cudafit.catalog.cuda import architectures
-from cudafit.catalog.packages import is_watched, project_of
-from cudafit.model.action import Pin
+from cudafit.catalog.lookup import has_builds
+from cudafit.catalog.nvidia.cuda import architectures
+from cudafit.catalog.specs import family_name, is_watched, package_name, spec_of
+from cudafit.compat.gpus import capabilities
+from cudafit.evaluate import evaluate
+from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Driver, Gpu
+from cudafit.model.package import Package
 from cudafit.model.plan import Alternative, Plan
-from cudafit.model.project import Demand, Project
-from cudafit.model.report import Finding
-from cudafit.model.requirement import need_of, needs_of, public
+from cudafit.model.problem import Problem
+from cudafit.model.project import Manifest, Project
+from cudafit.model.ranges import exact_version, intersect, overlap, public
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
-from cudafit.resolve.plan import make_plan, searchable
-from cudafit.resolve.ranges import joined
-from cudafit.resolve.request import Request, Target, parse_request
-from cudafit.resolve.search import Search
-from cudafit.resolve.ways_out import near
-from cudafit.rules.gpus import capabilities
-from cudafit.rules.project.needs import porting, unmet, use_facts
+from cudafit.resolve.alternatives import anchor
+from cudafit.resolve.dependencies import with_pins
+from cudafit.resolve.plan import make_plan, solution_for
+from cudafit.resolve.request import Requirements, Target, applicable, by_package, is_for_gpu
+from cudafit.rules.project.code import porting, unmet, use_facts
+from cudafit.rules.project.pins import (
+    NoReleaseFits,
+    PinnedBuildDoesNotFit,
+    PinsDoNotFit,
+    code_range,
+    contradictory_pins,
+    open_ended_pins,
+)
+from cudafit.sources.project.manifests import MACHINE
+
+_MOST_OTHER_MANIFESTS = 3
 
 
-class Planned(NamedTuple):
-    plan: Plan
-    findings: tuple[Finding, ...]
-    """What is wrong with the project's own requirements."""
+def checked_requirements(
+    project: Project, target: Target
+) -> tuple[list[Requirement], list[Problem]]:
+    """Those for pip that apply on the target. Pins that contradict the code lose their ranges."""
+    requirements = applicable((r for r in project.requirements if r.name not in MACHINE), target)
+    contradictions = [*contradictory_pins(project, requirements)]
+    requirements = _loosened(requirements, [pin for each in contradictions for pin in each.pins])
+    return requirements, [*contradictions]
 
 
-def _request(project: Project, demands: Sequence[Demand], target: Target) -> Request:
-    imported = [n for n in ("keras", "torchvision", "torchaudio") if n in project.imports]
-    own = [n for n in imported if n == "keras" or "torch" in project.frameworks]
-    texts = [demand.location.text.replace("+cpu", "") for demand in demands]
-    texts += (name + code_range(project, name) for name in (*project.frameworks, *own))
-    request = parse_request(texts, target)
-    wants = (want._replace(versions=joined([want.versions])) for want in request.wants)
-    ranges = {other.name: "" for other in request.others}
-    for other in request.others:
-        ranges[other.name] = joined([ranges[other.name], other.versions])
-    first = {other.name: other for other in reversed(request.others)}
-    others = (first[name]._replace(versions=versions) for name, versions in ranges.items())
-    return Request(tuple(wants), tuple(others))
+def _loosened(requirements: Requirements, pins: Requirements) -> list[Requirement]:
+    return [replace(each, specifier="") if each in pins else each for each in requirements]
 
 
-def plan_project(project: Project, target: Target, nvcc: Version | None) -> Planned:
-    """`nvcc` is the one at hand, if the project compiles."""
-    demands = applicable(project.demands, target)
-    torn, findings = against_code(project, demands)
-    demands = loosened(demands, torn)
-    request = _request(project, demands, target)
-    if not Search(request, searchable(target)).solve():
-        plan = make_plan(request, target)
-        if plan.possible is None:
-            return Planned(plan, (*findings, *open_ended(project, demands, False)))
-        if (freed := _with_fewer_pins(project, demands, target)) is None:
-            plan = _with_ways_out(project, request, target, _tidied(project, plan, request))
-            return Planned(plan, (impossible(project, request, target, plan), *findings))
-        loose, relaxed = freed
-        findings.insert(0, unfit(loose, request, target, plan, "error"))
-        demands, request = loosened(demands, loose), relaxed
-    findings += open_ended(project, demands, True)
-    findings += other_listings(project, target)
-    request, chosen, because = preferred(project, request, target, nvcc)
-    plan = make_plan(request, chosen)
-    uses = (use for use in project.uses if use.package != "python")
-    facts = [fact.text for fact in use_facts(uses) if not fact.detail]
-    return Planned(
-        _tidied(project, replace(plan, reasons=(*facts, *because, *plan.reasons)), request),
-        tuple(findings),
+def _request(project: Project, requirements: Requirements) -> list[Requirement]:
+    """What the files ask for, and what the code imports, in the versions that the code can use."""
+    imported = (
+        n
+        for n in project.imports
+        if spec_of(n).backends or spec_of(n).builds_on in project.frameworks
     )
+    used = (
+        Requirement(name, code_range(project, name)) for name in (*project.frameworks, *imported)
+    )
+    return [*used, *(replace(r, specifier=r.specifier.replace("+cpu", "")) for r in requirements)]
+
+
+def plan_project(
+    project: Project, target: Target, nvcc: Version | None
+) -> tuple[Plan, list[Problem]]:
+    """Also gives the problems of its requirements. `nvcc` is given if the project compiles."""
+    requirements, problems = checked_requirements(project, target)
+    request, as_pinned = _request(project, requirements), _as_pinned(project, requirements, target)
+    if solution_for(request, target):
+        problems += as_pinned
+    else:
+        plan = _with_notes(project, make_plan(request, target))
+        if plan.possible is None:
+            return plan, [*problems, *as_pinned, *open_ended_pins(project, requirements)]
+        if plan.problems[0].subject is None:
+            # The machine itself is at fault, and its own finding says so.
+            return plan, problems
+        first = plan.problems[0], plan.environment
+        if all(each.code != plan.problems[0].code for each in as_pinned):
+            problems += as_pinned[:1]
+        if (found := _with_fewer_pins(project, requirements, target)) is None:
+            plan = _with_ports(project, request, target, plan)
+            uses = tuple(use for use in project.uses if use.package != "python")
+            return plan, [
+                NoReleaseFits(*first, next(iter(by_package(request))), uses, plan),
+                *problems,
+            ]
+        pins, request = found
+        problems.insert(0, PinsDoNotFit(*first, tuple(pins), plan))
+        requirements = _loosened(requirements, pins)
+    problems += [*open_ended_pins(project, requirements), *_other_manifests(project, target)]
+    request, target, because = preferred(project, request, target, nvcc)
+    plan = make_plan(request, target)
+    facts = use_facts(use for use in project.uses if use.package != "python")
+    reasons = (*(fact.text for fact in facts if not fact.detail), *because, *plan.reasons)
+    return _with_notes(project, replace(plan, reasons=reasons)), problems
+
+
+def _as_pinned(project: Project, requirements: Requirements, target: Target) -> list[Problem]:
+    """The errors of the very builds that pip installs from the project's requirements files."""
+    files = [
+        each
+        for each in project.manifests
+        if each.kind == "requirements" and _is_used(project, each)
+    ]
+    urls = [index.text.split()[-1].rstrip("/") for each in files for index in each.indexes]
+    # What another site serves for a version is not known, unless the pin names its build.
+    known = all(re.search(r"/whl/cu\d+$", url) for url in urls)
+    listed_there = {each.origin for file in files for each in file.requirements}
+    own = [r for r in requirements if r.origin in listed_there and (known or "+" in r.specifier)]
+    pins = tuple(r for r in own if is_for_gpu(r) and exact_version(r.specifier))
+    env = with_pins(Environment(target.machine, Python(target.python)), own, urls)
+    errors = (f for f in evaluate(env).findings if f.severity == "error" and f.subject)
+    return [
+        PinnedBuildDoesNotFit(
+            f.problem, env, tuple(pin for pin in pins if pin.name == f.subject) or pins
+        )
+        for f in errors
+    ]
+
+
+def _is_used(project: Project, manifest: Manifest) -> bool:
+    return any(each in project.requirements for each in manifest.requirements)
 
 
 def _with_fewer_pins(
-    project: Project, demands: list[Demand], target: Target
-) -> tuple[list[Demand], Request] | None:
+    project: Project, requirements: Requirements, target: Target
+) -> tuple[list[Requirement], list[Requirement]] | None:
     """The pins to give up, and the request for the nearest releases that then fit."""
-    pinned = [demand for demand in demands if demand.versions]
-    others = [d for d in pinned if not project_of(d.name) and is_watched(d.name)]
-    wanted = [d for d in pinned if project_of(d.name)]
-    nearest = {
-        name: package
-        for want in _request(project, demands, target).wants
-        for name, package in near(want, target).items()
-        if want.versions
-    }
-    for loose in filter(None, (*([each] for each in others), others, wanted, wanted + others)):
-        request = _request(project, loosened(demands, loose), target)
-        if solution := Search(request, searchable(target), nearest).solve():
-            exact = (
-                c.want._replace(versions=f"=={public(c.release.version)}") for c in solution.choices
-            )
-            return loose, request._replace(wants=tuple(exact))
+    pinned = [each for each in requirements if each.specifier]
+    own = [each for each in pinned if has_builds(each.name)]
+    others = [each for each in pinned if each not in own and is_watched(each.name)]
+    near: dict[str, Package] = {}
+    for name, asked in by_package(_request(project, requirements)).items():
+        near |= anchor(name, asked, target.machine) if any(each.specifier for each in asked) else {}
+    for pins in filter(None, (*([each] for each in others), others, own, own + others)):
+        request = _request(project, _loosened(requirements, pins))
+        if solution := solution_for(request, target, near):
+            chosen = (c for c in solution.choices if c.name in by_package(request))
+            return pins, [
+                *request,
+                *(Requirement(c.name, f"=={public(c.package.version)}") for c in chosen),
+            ]
     return None
 
 
-def _with_ways_out(project: Project, request: Request, target: Target, plan: Plan) -> Plan:
-    """Those that keep the code come first; another release means porting it."""
-    keeping, ported = [], []
-    for way in plan.alternatives:
-        name, _, rest = way.summary.partition(" ")
-        version, own = public(rest.partition(" ")[0]), project_of(name)
-        if own and (uses := unmet(project, name, version)):
-            still = joined(u.versions for u in project.uses if u.package == own and u not in uses)
-            text = f"port the code to {own}>={version}{f',{still}' * bool(still)}{porting(uses)}"
-            ported.append(Alternative(text))
+def _other_manifests(project: Project, target: Target) -> Iterator[Problem]:
+    """A lock file or a conda environment is a second way to install, with pins of its own."""
+    seen = {each.origin.text for each in project.requirements}
+    others = [m for m in project.manifests if m.kind in ("lock", "environment") and not m.aside]
+    for manifest, name in product(others[:_MOST_OTHER_MANIFESTS], project.frameworks):
+        own = [
+            r
+            for r in manifest.requirements
+            if family_name(r.name) == name and r.origin.text not in seen
+        ]
+        # A lock file may hold a build for each system, of which one will do.
+        requests = [
+            [Requirement(name, public(each.specifier))] for each in own if overlap(each.specifier)
+        ]
+        if requests and not any(solution_for(request, target) for request in requests):
+            plan = make_plan(requests[0], target)
+            if plan.possible is False:
+                yield PinsDoNotFit(
+                    plan.problems[0], plan.environment, tuple(own[:1]), plan, "warning"
+                )
+
+
+def _with_ports(project: Project, request: Requirements, target: Target, plan: Plan) -> Plan:
+    """The alternatives that keep the code come first. Another release means porting it."""
+    keeping, ports = [], []
+    for each in plan.alternatives:
+        if each.release and (uses := unmet(project, *each.release)):
+            name = package_name(each.release[0])
+            still = (
+                use.versions for use in project.uses if use.package == name and use not in uses
+            )
+            versions = intersect([f">={each.release[1]}", *still])
+            ports.append(Alternative("code", f"port the code to {name}{versions}{porting(uses)}"))
         else:
-            keeping.append(way)
-    return replace(plan, alternatives=(*keeping, *ported, *_older_gpu(request, target)))
+            keeping.append(each)
+    return replace(plan, alternatives=(*keeping, *ports, *_older_gpu(request, target)))
 
 
-def _older_gpu(request: Request, target: Target) -> Iterator[Alternative]:
+def _older_gpu(request: Requirements, target: Target) -> Iterator[Alternative]:
     own = min(capabilities(target.machine))
     for row in reversed(architectures()):
         if row.capability < own and not row.integrated and row.capability.major >= 6:
-            gpu = Gpu(row.name, row.capability, Evidence("supposed"))
+            gpu = Gpu(row.name, row.capability, Evidence("assumed"))
             machine = replace(target.machine, gpus=(gpu,), driver=Driver())
-            if Search(request, searchable(target._replace(machine=machine))).solve():
-                yield Alternative(f"run it as it is on a {row.name} GPU or older ({row.example})")
+            if solution_for(request, target._replace(machine=machine)):
+                yield Alternative(
+                    "gpu", f"run it as it is on a {row.name} GPU or older ({row.example})"
+                )
                 return
 
 
-def _tidied(project: Project, plan: Plan, request: Request) -> Plan:
-    """One requirement for each package."""
-    plan = replace(plan, gaps=tuple(t for t in plan.gaps if "not in the catalog" not in t))
+def _with_notes(project: Project, plan: Plan) -> Plan:
+    """Adds the limits on other packages that matter, and what the plan does not carry over."""
     if plan.setup is None:
         return plan
-    ranges = {other.name: other.versions for other in request.others}
-    pins: dict[str, Pin] = {}
-    for pin in plan.setup.pins:
-        need = need_of(pin.requirement)
-        if need and (need.name in ranges or need.name in pins):
-            ranges[need.name] = joined([ranges.get(need.name, ""), need.versions])
-            exact = re.search(r"==[\d.]+(?=,|$)", ranges[need.name])
-            ranges[need.name] = exact[0] if exact else ranges[need.name]
-            written = pins.get(need.name, pin).requirement
-            extras = written[written.find("[") : written.find("]") + 1] if "[" in written else ""
-            pin = replace(pin, requirement=need.name + extras + ranges[need.name])
-        pins[need.name if need else pin.requirement] = pin
     shown = dict(plan.components)
-    held = [n for n in needs_of(tuple(p.requirement for p in pins.values())) if is_watched(n.name)]
-    more = (
-        (n.name, n.versions)
-        for n in held
-        if n.versions and not project_of(n.name) and n.name not in shown
+    watched = (pin for pin in plan.setup.pins if is_watched(pin.name) and not has_builds(pin.name))
+    limits = (
+        (pin.name, pin.specifier) for pin in watched if pin.specifier and pin.name not in shown
     )
-    manifests = [x for x in project.manifests if any(d in project.demands for d in x.demands[:1])]
+    manifests = [each for each in project.manifests if _is_used(project, each)]
     notes = [text for manifest in manifests for text in manifest.left_out]
+    indexes = (index for each in manifests for index in each.indexes if "/whl/" not in index.text)
     notes += (
-        f"{location} names a further package index, which the plan does not use."
-        for manifest in manifests
-        for location in manifest.indexes
-        if "/whl/" not in location.text
+        f"{index} names another package index, which the plan does not use." for index in indexes
     )
-    return replace(
-        plan,
-        setup=replace(plan.setup, pins=tuple(pins.values())),
-        components=(*plan.components, *more),
-        gaps=(*plan.gaps, *notes),
-    )
+    return replace(plan, components=(*plan.components, *limits), gaps=(*plan.gaps, *notes))

@@ -1,99 +1,79 @@
 """Narrows a request that can be met to what a project's authors used, as far as that still fits."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
-from cudafit.catalog.packages import matches, project_of
-from cudafit.catalog.releases import releases
-from cudafit.model.project import Demand, Project
-from cudafit.model.requirement import public
+from cudafit.catalog.lookup import cuda_major_of, releases
+from cudafit.catalog.specs import family_name
+from cudafit.model.project import Project
+from cudafit.model.ranges import overlap, public
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
-from cudafit.resolve.plan import searchable
-from cudafit.resolve.ranges import joined
-from cudafit.resolve.request import Request, Target
-from cudafit.resolve.search import Search
+from cudafit.resolve.plan import solution_for
+from cudafit.resolve.request import Target, by_package
 
 
-def _stated(project: Project, name: str) -> list[Demand]:
-    manifests = (
-        x for kind in ("lock", "readme", "image") for x in project.manifests if x.kind == kind
-    )
-    demands = [*project.demands, *(d for x in manifests if not x.aside for d in x.demands)]
-    return [d for d in demands if (project_of(d.name) or d.name) == name and d.versions]
+def _stated(project: Project, name: str) -> list[Requirement]:
+    kinds = ("lock", "readme", "image")
+    manifests = (m for kind in kinds for m in project.manifests if m.kind == kind and not m.aside)
+    stated = [*project.requirements, *(each for m in manifests for each in m.requirements)]
+    return [each for each in stated if family_name(each.name) == name and each.specifier]
+
+
+def _names(requirement: Requirement) -> str:
+    return f"{requirement.origin} names {requirement.origin.text.removesuffix('.*')}"
 
 
 def _cudas(project: Project) -> Iterator[tuple[int, str]]:
-    for demand in _stated(project, "cuda"):
-        if found := re.match(r"==(\d+)", demand.versions):
-            yield int(found[1]), f"{demand.location} names CUDA {found[1]}."
-    for location in (location for x in project.manifests if not x.aside for location in x.indexes):
-        if found := re.search(r"/whl/cu(\d\d)", location.text):
-            yield int(found[1]), f"{location} names builds for CUDA {found[1]}."
+    for each in _stated(project, "cuda"):
+        if found := re.match(r"==(\d+)", each.specifier):
+            yield int(found[1]), f"{each.origin} names CUDA {found[1]}."
+    for index in (index for each in project.manifests if not each.aside for index in each.indexes):
+        if found := re.search(r"/whl/cu(\d\d)", index.text):
+            yield int(found[1]), f"{index} names builds for CUDA {found[1]}."
 
 
 def preferred(
-    project: Project, request: Request, target: Target, nvcc: Version | None
-) -> tuple[Request, Target, list[str]]:
-    """Also gives the reasons. Each wish is kept if a solution remains."""
-    because = []
+    project: Project, request: list[Requirement], target: Target, nvcc: Version | None
+) -> tuple[list[Requirement], Target, list[str]]:
+    """Also gives the reasons. Each preference is kept if a solution remains."""
+    name, because, request = next(iter(by_package(request))), [], [*request]
 
-    def fits(request: Request, target: Target) -> bool:
-        return Search(request, searchable(target)).solve() is not None
+    def narrow(reason: str, specifier: str = "", cuda: int | None = None) -> bool:
+        more = Requirement(name, specifier, (f"cu{cuda}",) if cuda else ())
+        is_open = not (cuda and any(map(cuda_major_of, by_package(request)[name])))
+        if fits := is_open and solution_for([*request, more], target) is not None:
+            request.append(more)
+            because.append(reason)
+        return fits
 
-    def first_as(versions: str = "", cuda_major: int | None = None) -> Request:
-        want = request.wants[0]
-        want = want._replace(
-            versions=joined([want.versions, versions]), cuda_major=cuda_major or want.cuda_major
+    if nvcc:
+        narrow(
+            f"This machine's nvcc is {nvcc}, so the build is one for CUDA {nvcc.major}.",
+            cuda=nvcc.major,
         )
-        return request._replace(wants=(want, *request.wants[1:]))
-
-    name = request.wants[0].project
-    if (
-        nvcc
-        and request.wants[0].cuda_major is None
-        and fits(first_as(cuda_major=nvcc.major), target)
-    ):
-        request = first_as(cuda_major=nvcc.major)
-        because.append(f"The nvcc at hand is {nvcc}, so the build is one for CUDA {nvcc.major}.")
-    for demand in (d for d in _stated(project, name) if d not in project.demands):
-        narrower = first_as(public(demand.versions))
-        if not demand.versions.startswith("=="):
-            continue
-        named = f"{demand.location} names {demand.location.text.removesuffix('.*')}"
-        if fits(narrower, target):
-            request = narrower
-            because.append(f"{named}.")
-            break
-        because.append(f"{named}, which does not go with the rest.")
-    wishes = [
-        (u.versions, f"{u.locations[0]} is Python 2.")
-        for u in project.uses
-        if u.package == "python"
-    ]
-    wishes += (
-        (d.versions, f"{d.location} names {d.location.text.removesuffix('.*')}.")
-        for d in _stated(project, "python")
-    )
+    for each in _stated(project, name):
+        if each not in project.requirements and each.specifier.startswith("=="):
+            if narrow(f"{_names(each)}.", public(each.specifier)):
+                break
+            because.append(f"{_names(each)}, which does not work with the rest.")
+    old = (use for use in project.uses if use.package == "python")
+    wishes = [(use.versions, f"{use.locations[0]} is Python 2.") for use in old]
+    wishes += ((each.specifier, f"{_names(each)}.") for each in _stated(project, "python"))
     pythons = sorted({each for row in releases(name) for each in row.pythons}, reverse=True)
     usual = target.usual_python.cut(2) if target.usual_python else None
     for versions, reason in wishes if target.python is None else ():
-        allowed = [p for p in (usual, *pythons) if p and _allows(versions, p)]
-        able = (p for p in dict.fromkeys(allowed) if fits(request, target._replace(python=p)))
+        allowed = dict.fromkeys(p for p in (usual, *pythons) if p and _allows(versions, p))
+        able = (each for each in allowed if solution_for(request, target._replace(python=each)))
         if python := next(able, None):
             target = target._replace(python=python)
-            because += [reason] * (python != usual)
+            because += [] if python == usual else [reason]
             break
-    for major, reason in _cudas(project) if request.wants[0].cuda_major is None else ():
-        if fits(first_as(cuda_major=major), target):
-            request = first_as(cuda_major=major)
-            because.append(reason)
-            break
+    for major, reason in _cudas(project):
+        narrow(reason, cuda=major)
     return request, target, because
 
 
 def _allows(versions: str, python: Version) -> bool:
-    """Some patch release of it will do, and a stated patch release stands for its minor."""
-    minors = re.sub(r"(==\d+\.\d+)\.\d+(?:\.\*)?", r"\1.*", versions)
-    return any(matches(f"{python}.{patch}", minors) for patch in (0, 99))
+    """A stated patch release stands for its minor version."""
+    return overlap(re.sub(r"(==\d+\.\d+)\.\d+(?:\.\*)?", r"\1.*", versions), f"=={python}.*")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from cudafit.catalog.libraries import library_stem, number_in_name
+from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
 from cudafit.host.host import Host
 from cudafit.model.probe_run import LoadedLibrary
 from cudafit.sources.installed.libraries import family

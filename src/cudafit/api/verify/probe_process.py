@@ -6,11 +6,13 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from cudafit.api.verify.reference_ops import exercises
+from cudafit.api.verify.reference_ops import reference_ops
+from cudafit.catalog.lookup import folder_of
 from cudafit.host import child, probes
 from cudafit.model.probe_run import Device, Probe, Result
 
@@ -28,7 +30,7 @@ class SeenGpu(msgspec.Struct, frozen=True):
 
 class Job(NamedTuple):
     engine: str
-    """The NAME of host/probes/probe_NAME.py."""
+    """The name of a framework's folder in the catalog, or "driver"."""
     device: Device
     probes: Sequence[str]
     """The first loads the engine."""
@@ -102,18 +104,21 @@ def _encoded(job: Job) -> bytes:
     steps: list[dict[str, object]] = []
     for name in job.probes:
         steps.append({"name": name, "vital": name in _VITAL})
-        if operation := exercises().get(name):
+        if operation := reference_ops().get(name):
             keys = ("operation", "inputs", "dtype", "rounds")
             steps[-1] |= {key: getattr(operation, key) for key in keys}
-    told = {"engine": job.engine, "device": job.device, "deadline": job.deadline}
-    return json.dumps(told | {"first": job.first, "steps": steps, "mark": _MARK}).encode()
+    script = folder_of(job.engine) / "probe.py"
+    if job.engine == "driver":
+        script = Path(_SCRIPT).with_name("probe_driver.py")
+    settings = {"script": str(script), "device": job.device, "deadline": job.deadline}
+    return json.dumps(settings | {"first": job.first, "steps": steps, "mark": _MARK}).encode()
 
 
 def _probe(line: _Line, printed: str) -> Probe:
     name = str(line.ended)
     result: Result = line.result or "passed"
     deviation, detail = None, _one_line(line.detail)
-    if line.result is None and (operation := exercises().get(name)):
+    if line.result is None and (operation := reference_ops().get(name)):
         result, deviation, detail = operation.mark(line.values)
     output = "" if result in ("passed", "skipped") else _end_of(printed)
     return Probe(name, result, line.seconds, line.busy, deviation, detail, output)

@@ -1,4 +1,4 @@
-"""Decides which probes to run where, and makes a Trial of each child process."""
+"""Decides which probes to run where, and makes a ProbeRun of each child process."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cudafit.api.verify.loaded_libraries import loaded_libraries
 from cudafit.api.verify.probe_process import Job, SeenGpu, run_job
-from cudafit.catalog.frameworks import PROBES
+from cudafit.catalog.specs import frameworks, spec_of
 from cudafit.host.host import Host
 from cudafit.model.environment import Environment
 from cudafit.model.package import Build, Package
@@ -16,26 +16,16 @@ from cudafit.model.progress import Progress
 # From here on GPUs compute in half precision (CUDA C++ Programming Guide, "Compute Capabilities").
 _FIRST_WITH_HALF = (5, 3)
 
-_VARIABLES = {
-    # TensorFlow and JAX would otherwise take most of the GPU's memory.
-    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    # Only its log says why TensorFlow passes a GPU over.
-    "TF_CPP_MIN_LOG_LEVEL": "0",
-    # A kernel from CuPy's cache would hide a compiler that no longer works.
-    "CUPY_CACHE_IN_MEMORY": "1",
-}
-_OFF_THE_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu"}
 # The driver's probe is all PTX, which a user may have forbidden to test a program's own code.
 _NO_JIT = ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")
 
 
 def frameworks_to_try(env: Environment, device: Device) -> list[tuple[Package, Build]]:
-    """A CPU build has nothing to show on a GPU, and CuPy nothing on a CPU."""
-    found = filter(None, map(env.framework, PROBES))
-    if device == "cpu":
-        return [(package, build) for package, build in found if build.framework != "cupy"]
-    return [(package, build) for package, build in found if build.uses_gpu]
+    """A CPU build has nothing to show on a GPU."""
+    names = (s.name for s in frameworks() if s.probe and (device == "gpu" or s.probe.has_cpu_mode))
+    return [
+        pair for pair in map(env.framework, names) if pair and (device == "cpu" or pair[1].uses_gpu)
+    ]
 
 
 def run_probes(
@@ -64,7 +54,7 @@ class _Prober:
         deadline: float,
         progress: Progress | None,
     ) -> None:
-        self._host, self._stack, self._device = host, env, device
+        self._host, self._env, self._device = host, env, device
         self._deadline, self._progress = deadline, progress
         self._frameworks = frameworks_to_try(env, device)
         self._gpus: tuple[SeenGpu, ...] = ()
@@ -74,26 +64,30 @@ class _Prober:
         usable = [0]
         if self._device == "gpu":
             # The first one also lists the GPUs.
-            yield (first := self._trial(0))
+            yield (first := self._run(0))
             alone = [first]
             for index in range(1, len(self._gpus)):
-                alone.append(self._trial(index))
+                alone.append(self._run(index))
                 yield alone[-1]
             usable = [
                 i for i, probe_run in enumerate(alone) if probe_run.probes[-1].result != "hung"
             ]
         for package, build in self._frameworks:
             for index in usable:
-                yield (probe_run := self._trial(index, package, build))
+                yield (probe_run := self._run(index, package, build))
                 if probe_run.probes[-1].name == "import":
                     break
 
-    def _trial(
+    def _run(
         self, index: int, package: Package | None = None, build: Build | None = None
     ) -> ProbeRun:
         engine = (build and build.framework) or "driver"
         half = bool(self._gpus) and self._gpus[index].capability >= _FIRST_WITH_HALF
-        names = [name for name in PROBES[engine].split() if half or not name.startswith("half")]
+        probe = spec_of(engine).probe
+        steps = (
+            ("import", "device", "first-operation", *probe.steps) if probe else ("start", "kernel")
+        )
+        names = [name for name in steps if half or not name.startswith("half")]
 
         gpus = len(self._gpus) or 1
 
@@ -107,14 +101,14 @@ class _Prober:
                 text = f"Trying {who}{where}: {TITLES[name]}{wait}"
                 self._progress(text, done, children * len(names))
 
-        python = self._host.local(str(self._stack.python.executable))
+        python = self._host.local(str(self._env.python.executable))
         lender = self._lender(build)
         links = [link for each in (build, lender) if each for link in each.links]
         predicted = {link.name: link.found.path if link.found else None for link in links}
         job = Job(engine, self._device, names, self._deadline, lender.framework if lender else None)
         run = run_job(python, self._variables(index, engine), job, tell)
         self._gpus, self._done = self._gpus or run.gpus, self._done + 1
-        if library := self._stack.machine.driver.library:
+        if library := self._env.machine.driver.library:
             predicted["nvcuda.dll" if self._host.windows else "libcuda.so.1"] = library.path
         return ProbeRun(
             package.name if package else None,
@@ -128,17 +122,24 @@ class _Prober:
         )
 
     def _lender(self, build: Build | None) -> Build | None:
-        """Many programs import torch first, and ONNX Runtime then uses the libraries it loaded."""
-        if self._device == "cpu" or build is None or build.framework != "onnxruntime":
+        """Many programs import another framework first, whose libraries this one then uses."""
+        if (
+            self._device == "cpu"
+            or build is None
+            or not (name := spec_of(build.framework).borrows_libraries_from)
+        ):
             return None
         if not any(link.state == "missing" for link in build.links):
             return None
-        return next((other for _, other in self._frameworks if other.framework == "torch"), None)
+        return next((other for _, other in self._frameworks if other.framework == name), None)
 
     def _variables(self, index: int, engine: str) -> dict[str, str]:
-        variables = self._host.variables | _VARIABLES
+        probe = spec_of(engine).probe
+        variables = self._host.variables | (probe.variables if probe else {})
         if self._device == "cpu":
-            return variables | _OFF_THE_GPU
+            return (
+                variables | (probe.cpu_variables if probe else {}) | {"CUDA_VISIBLE_DEVICES": "-1"}
+            )
         if len(self._gpus) > 1:
             # CUDA numbers the GPUs in the order of this list, where there is one.
             entries = variables.get("CUDA_VISIBLE_DEVICES", "").split(",")

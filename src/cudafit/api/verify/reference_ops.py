@@ -54,7 +54,7 @@ class ReferenceOp(NamedTuple):
 
 
 @cache
-def exercises() -> dict[str, ReferenceOp]:
+def reference_ops() -> dict[str, ReferenceOp]:
     """A tolerance leaves room for TF32, for sums kept in half precision, and for cuDNN's Winograd
     and FFT algorithms, which lose a digit or two more."""
     numbers = _Numbers()

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 import traceback
+import types
 
 from probe_base import FellBack, Refused, Unsupported, mapped_files
 
@@ -52,6 +53,15 @@ def flattened(value):
     return [float(value)]
 
 
+def load_module(path):
+    """By its path, since on the import path its neighbours could hide other modules."""
+    module = types.ModuleType("cudafit_probe")
+    sys.modules[module.__name__] = module
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec"), module.__dict__)
+    return module
+
+
 def import_first(name):
     try:
         __import__(name)
@@ -68,7 +78,7 @@ class Runner(object):
     def perform(self, step):
         if self.engine is None:
             detail = import_first(self.job["first"]) if self.job["first"] else ""
-            self.engine = __import__("probe_" + self.job["engine"]).Engine()
+            self.engine = load_module(self.job["script"]).Engine()
             return {"gpus": getattr(self.engine, "gpus", []), "detail": detail}
         if step["name"] == "device":
             self.engine.open(self.job["device"] == "gpu")

@@ -1,143 +1,173 @@
 """Whether a project's Docker images suit its wheels, its build and the machine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
-from cudafit.catalog import releases as catalog
-from cudafit.catalog.cuda import architecture
-from cudafit.catalog.packages import matches, project_name
-from cudafit.catalog.supply import answered
+from cudafit.catalog.lookup import find_builds
+from cudafit.catalog.nvidia.cuda import Architecture, architecture
+from cudafit.catalog.specs import spec_of
+from cudafit.compat.cuda import cuda_supports_gpu, driver_runs_cuda, nvcc_matches
+from cudafit.compat.gpus import architectures_of
+from cudafit.compat.libraries import answered
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
-from cudafit.model.evidence import Evidence
-from cudafit.model.project import Demand, Project, Stage
-from cudafit.model.report import Finding, Fix
+from cudafit.model.evidence import Evidence, Location
+from cudafit.model.outcome import Outcomes, failed_or_passed
+from cudafit.model.package import Package
+from cudafit.model.problem import Description, Problem
+from cudafit.model.project import Project, Stage
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
-from cudafit.rules.base import Results, driver_fact, listed
-from cudafit.rules.driver_age import runs_cuda
-from cudafit.rules.gpus import capabilities
-from cudafit.rules.project.toolkit import knows
+from cudafit.rules.phrases import declared, driver_fact, listed
+from cudafit.rules.project.code import ProgramProblem, edits
 
 
-def _finding(code: str, summary: str, facts: list[Evidence], effect: str, fix: str) -> Finding:
-    """A warning, since Docker is only one way to run a project."""
-    return Finding(
-        code=code,
-        severity="warning",
-        confidence="likely",
-        summary=summary,
-        evidence=tuple(facts),
-        effect=effect,
-        fixes=(Fix(fix),),
-        layer="program",
-    )
+class ImageProblem(ProgramProblem, frozen=True):
+    """It is a warning, since Docker is only one way to run a project."""
+
+    stage: Stage
+    severity = "warning"
+
+    def worded(self, summary: str, facts: list[Evidence], effect: str, fix: str) -> Description:
+        start = self.stage.location
+        facts = [start.fact(f"starts from {start.text}"), *facts]
+        return Description(f"{start.path} {summary}", facts, effect, [Fix(fix, (), edits([start]))])
 
 
-def check(env: Environment, project: Project) -> Results:
-    last = {stage.location.path: stage for stage in project.stages}
-    # Which build another index holds is not known.
-    elsewhere = {manifest.path for manifest in project.manifests if manifest.indexes}
-    for stage in project.stages:
-        image = stage.location.fact(f"starts from {stage.location.text}")
-        if stage.compiles and stage.flavour in ("base", "runtime") and not stage.brings_cuda:
-            yield _finding(
-                "toolkit-mismatch",
-                f"{stage.location.path} compiles CUDA code in an image without nvcc",
-                [image, stage.compiles.fact("compiles")],
-                "So the build fails, or leaves the GPU code out.",
-                f"start from the devel image in place of {stage.flavour}",
-            )
-        for demand in stage.demands if stage.cuda and not stage.brings_cuda else ():
-            if demand.location.path not in elsewhere:
-                yield from _wheel(env, stage, image, demand, last[stage.location.path] is stage)
-        if last[stage.location.path] is stage:
-            yield from _machine(env, stage, image)
-    for location in project.gpuless_services:
-        yield _finding(
-            "driver-unavailable",
-            f"the compose service {location.text} asks for no GPU",
-            [location.fact("runs a CUDA image, and has no gpus, runtime or device reservation")],
-            "So its container has no driver, and finds no GPU.",
-            "add `gpus: all` to it, or reserve a device under deploy.resources.reservations",
+class ImageLacksNvcc(ImageProblem, frozen=True):
+    code = "toolkit-mismatch"
+
+    def describe(self, env: Environment) -> Description:
+        return self.worded(
+            "compiles CUDA code in an image without nvcc",
+            [self.stage.compiles.fact("compiles")] if self.stage.compiles else [],
+            "So the build fails, or leaves the GPU code out.",
+            f"start from the devel image instead of {self.stage.flavour}",
         )
 
 
-def _machine(env: Environment, stage: Stage, image: Evidence) -> Results:
-    cuda, path = stage.cuda, stage.location.path
-    if stage.flavour == "cpu" and "cpu" not in path.lower():
-        effect = "So TensorFlow in it uses only the CPU."
-        summary = f"{path} starts from an image without GPU support"
-        yield _finding("cpu-only-build", summary, [image], effect, "take the tag that ends in -gpu")
-    if cuda is None:
-        return
-    if runs_cuda(env.machine, cuda) is False:
-        yield _finding(
-            "driver-too-old",
-            f"the driver is too old for the CUDA {cuda} of {path}",
-            [image, driver_fact(env.machine)],
-            "So the container refuses to start, or finds no GPU.",
-            "start from an image of an older CUDA, or upgrade the driver",
-        )
-    for capability in capabilities(env.machine):
-        same_major = (Version.of(capability.major, minor) for minor in range(capability.minor + 1))
-        able = [each for each in same_major if architecture(each) and knows(cuda, each)]
-        row = architecture(capability)
-        if row and not able and (stage.compiles or stage.flavour != "base"):
-            too_new = cuda.below(row.first_toolkit)
+class ImageDoesNotSuitMachine(ImageProblem, frozen=True):
+    code: Literal["cpu-only-build", "driver-too-old", "gpu-too-new", "gpu-too-old"]
+    architecture: Architecture | None = None
+
+    def describe(self, env: Environment) -> Description:
+        if row := self.architecture:
+            too_new = self.code == "gpu-too-new"
             bound = f"{row.first_toolkit} or newer" if too_new else f"{row.last_toolkit} or older"
-            yield _finding(
-                "gpu-too-new" if too_new else "gpu-too-old",
-                f"the CUDA {cuda} of {path} does not support this GPU",
-                [image, Evidence(f"{row.name} needs CUDA {bound}.", basis="declared")],
+            return self.worded(
+                f"has CUDA {self.stage.cuda}, which does not support this GPU",
+                [declared(f"{row.name} needs CUDA {bound}.")],
                 "So what uses the image's nvcc or libraries fails.",
                 f"start from an image of CUDA {bound}",
             )
-
-
-def _release(env: Environment, demand: Demand) -> Iterator[catalog.Release]:
-    """What pip would take for a pin. An open range depends on the image's Python, and is left."""
-    if not demand.name.startswith("cupy-cuda") and not any(
-        op in demand.versions for op in ("==", "<", "~")
-    ):
-        return
-    rows = [
-        row
-        for row in catalog.releases(project_name(demand.name))
-        if (row.name, row.os, row.arch) == (demand.name, "linux", env.machine.arch)
-        and matches(row.version, demand.versions)
-        and ("+" in demand.versions) == ("+" in row.version)
-    ]
-    yield from sorted(rows, key=lambda row: Version.find(row.version) or Version("0"))[-1:]
-
-
-def _wheel(env: Environment, stage: Stage, image: Evidence, demand: Demand, final: bool) -> Results:
-    for release in (
-        _release(env, demand)
-        if demand.location != replace(stage.location, text=demand.location.text)
-        else ()
-    ):
-        build, name = release.build, f"{release.name} {release.version}"
-        if not (build and build.framework and build.cuda and stage.cuda):
-            continue
-        facts = [
-            image,
-            demand.location.fact(f"installs {name}, which was built for CUDA {build.cuda}"),
-        ]
-        fix = f"start from an image of CUDA {build.cuda}"
-        if build.framework == "torch" and stage.compiles and build.cuda.major != stage.cuda.major:
-            summary = f"the nvcc of {stage.location.path} does not suit {name}"
-            yield _finding("toolkit-mismatch", summary, facts, "So torch refuses to compile.", fix)
-        cudnn = stage.cudnn or Version("0")
-        links = (k for k in build.links if k.state == "not-looked-for" and not k.optional)
-        lost = [k.name for k in links if answered(k, stage.cuda, cudnn, "").state == "missing"]
-        if lost and final and "[" not in demand.location.text:
-            only_cudnn = all("cudnn" in each for each in lost)
-            yield _finding(
-                "cudnn-mismatch" if only_cudnn else "cuda-library-missing",
-                f"the image of {stage.location.path} lacks libraries that {name} loads",
-                [*facts, Evidence(f"The image has no {listed(lost[:3])}.", basis="inferred")],
-                "So it falls back to the CPU, or fails on import.",
-                fix + (f" with cuDNN {build.cudnn.major}" if build.cudnn else ""),
+        if self.code == "driver-too-old":
+            return self.worded(
+                f"has CUDA {self.stage.cuda}, for which the driver is too old",
+                [driver_fact(env.machine)],
+                "So the container refuses to start, or finds no GPU.",
+                "start from an image of an older CUDA, or upgrade the driver",
             )
+        effect = "So the framework in it uses only the CPU."
+        return self.worded(
+            "starts from an image without GPU support", [], effect, "take the tag that ends in -gpu"
+        )
+
+
+class ImageDoesNotSuitWheel(ImageProblem, frozen=True):
+    code: str
+    location: Location
+    package: Package
+    missing: tuple[str, ...] = ()
+    """The libraries that the image lacks. With none, it is its nvcc that does not suit."""
+
+    def describe(self, env: Environment) -> Description:
+        package, build = self.package, self.package.build
+        assert build
+        facts = [self.location.fact(f"installs {package}, which was built for CUDA {build.cuda}")]
+        fix = f"start from an image of CUDA {build.cuda}"
+        if not self.missing:
+            effect = f"So {package.name} refuses to compile."
+            return self.worded(f"has an nvcc that does not suit {package}", facts, effect, fix)
+        return self.worded(
+            f"starts from an image without the libraries that {package} loads",
+            [*facts, Evidence(f"The image has no {listed(self.missing[:3])}.", basis="inferred")],
+            "So it falls back to the CPU, or fails on import.",
+            fix + (f" with cuDNN {build.cudnn.major}" if build.cudnn else ""),
+        )
+
+
+class ServiceWithoutGpu(ProgramProblem, frozen=True):
+    location: Location
+    code, severity = "driver-unavailable", "warning"
+
+    def describe(self, env: Environment) -> Description:
+        advice = "add `gpus: all` to it, or reserve a device under deploy.resources.reservations"
+        return Description(
+            f"the compose service {self.location.text} asks for no GPU",
+            [
+                self.location.fact(
+                    "runs a CUDA image, and has no gpus, runtime or device reservation"
+                )
+            ],
+            "So its container has no driver, and finds no GPU.",
+            [Fix(advice, (), edits([self.location]))],
+        )
+
+
+def images_suit(env: Environment, project: Project) -> Outcomes:
+    last = {stage.location.path: stage for stage in project.stages}
+    # It is not known which build another index holds.
+    elsewhere = {manifest.path for manifest in project.manifests if manifest.indexes}
+    problems: list[Problem] = []
+    for stage in project.stages:
+        is_last = last[stage.location.path] is stage
+        if stage.compiles and stage.flavour in ("base", "runtime") and not stage.brings_cuda:
+            problems.append(ImageLacksNvcc(stage))
+        for each in stage.requirements if not stage.brings_cuda else ():
+            is_in_image = each.origin == replace(stage.location, text=each.origin.text)
+            if each.origin.path not in elsewhere and not is_in_image:
+                problems += _against_wheel(env, stage, each, is_last)
+        problems += _against_machine(env, stage) if is_last else ()
+    return failed_or_passed([*problems, *map(ServiceWithoutGpu, project.gpuless_services)])
+
+
+def _against_machine(env: Environment, stage: Stage) -> Iterator[Problem]:
+    if stage.flavour == "cpu" and "cpu" not in stage.location.path.lower():
+        yield ImageDoesNotSuitMachine(stage, "cpu-only-build")
+    if (cuda := stage.cuda) is None:
+        return
+    if driver_runs_cuda(env.machine, cuda) is False:
+        yield ImageDoesNotSuitMachine(stage, "driver-too-old")
+    for row in architectures_of(env.machine) if stage.compiles or stage.flavour != "base" else ():
+        same_major = (Version.of(row.capability.major, m) for m in range(row.capability.minor + 1))
+        if not any(architecture(each) and cuda_supports_gpu(cuda, each) for each in same_major):
+            too_new = cuda.below(row.first_toolkit)
+            yield ImageDoesNotSuitMachine(stage, "gpu-too-new" if too_new else "gpu-too-old", row)
+
+
+def _against_wheel(
+    env: Environment, stage: Stage, pin: Requirement, is_last: bool
+) -> Iterator[Problem]:
+    spec, linux = spec_of(pin.name), replace(env.machine, os="linux")
+    # What pip takes for an open range depends on the image's Python.
+    is_bounded = spec.name_decides_build or any(op in pin.specifier for op in ("==", "<", "~"))
+    rows = find_builds(pin) if is_bounded and spec.kind == "framework" else []
+    own = (
+        r
+        for r in rows
+        if r.name == pin.name and r.is_for(linux) and ("+" in pin.specifier) == ("+" in r.version)
+    )
+    package = next((row.package() for row in own), None)
+    if not (package and package.build and package.build.cuda and stage.cuda):
+        return
+    is_checked = spec.extensions and spec.extensions.checks_nvcc and stage.compiles
+    if is_checked and not nvcc_matches(stage.cuda, package.build.cuda):
+        yield ImageDoesNotSuitWheel(stage, "toolkit-mismatch", pin.origin, package)
+    links = (k for k in package.build.links if k.state == "not-looked-for" and not k.optional)
+    cudnn = stage.cudnn or Version("0")
+    lost = tuple(k.name for k in links if answered(k, stage.cuda, cudnn, "").state == "missing")
+    if lost and is_last and not pin.extras:
+        code = "cudnn-mismatch" if all("cudnn" in name for name in lost) else "cuda-library-missing"
+        yield ImageDoesNotSuitWheel(stage, code, pin.origin, package, lost)

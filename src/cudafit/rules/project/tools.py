@@ -1,110 +1,131 @@
 """Whether the toolkits, compilers, C++ ABI and submodules that a build names are right."""
 
-from __future__ import annotations
-
-from cudafit.catalog import cuda as catalog
-from cudafit.catalog.apis import uses_cxx11
+from cudafit.catalog.facts import CxxAbi, rows_for
+from cudafit.catalog.nvidia import cuda as catalog
+from cudafit.compat.toolkit import base_framework, toolkit_to_use
+from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
-from cudafit.model.evidence import Evidence
-from cudafit.model.project import NamedTool, Project
-from cudafit.model.report import Finding, Fix
-from cudafit.rules.base import Results, listed
-from cudafit.rules.project.toolkit import framework, toolkit
+from cudafit.model.evidence import Evidence, Location
+from cudafit.model.outcome import Outcomes, Unknown, failed_or_passed
+from cudafit.model.package import Package
+from cudafit.model.problem import Description, Problem, Severity
+from cudafit.model.project import AbiFlag, Project
+from cudafit.rules.phrases import listed
+from cudafit.rules.project.code import ProgramProblem, edits
 
 _MOST_SHOWN = 4
 
 
-def check(env: Environment, project: Project) -> Results:
-    for location in project.empty_submodules:
-        yield Finding(
-            code="build-prerequisite-missing",
-            confidence="likely",
-            summary=f"the submodule {location.text} is empty",
-            evidence=(location.fact("lists it, and the build uses it"),),
-            effect='So compiling stops with "No such file or directory".',
-            fixes=(Fix("in the project's folder", ("git submodule update --init --recursive",)),),
-            layer="program",
+class EmptySubmodule(ProgramProblem, frozen=True):
+    location: Location
+    code = "build-prerequisite-missing"
+
+    def describe(self, env: Environment) -> Description:
+        return Description(
+            f"the submodule {self.location.text} is empty",
+            [self.location.fact("lists it, and the build uses it")],
+            'So compiling stops with "No such file or directory".',
+            [Fix("in the project's folder", ("git submodule update --init --recursive",))],
         )
-    if project.compiles:
-        absent = [named for named in project.named if named.present is False]
-        yield from _toolkits(env, [named for named in absent if named.kind != "compiler"])
-        yield from _compilers(env, [named for named in absent if named.kind == "compiler"])
-    if env.machine.os != "windows":
-        yield from _abi(env, project)
 
 
-def _facts(absent: list[NamedTool]) -> tuple[Evidence, ...]:
-    return tuple(
-        named.location.fact(f"names {named.location.text}") for named in absent[:_MOST_SHOWN]
+class NamedToolkitMissing(ProgramProblem, frozen=True):
+    """It is an error if the build calls that toolkit's nvcc."""
+
+    locations: tuple[Location, ...]
+    severity: Severity
+    code, layer = "toolkit-mismatch", "toolkit"
+
+    def describe(self, env: Environment) -> Description:
+        wanted, calls = toolkit_to_use(env), self.severity == "error"
+        there = (
+            t.path for t in env.machine.tools or () if t.name == "toolkit" and t.version == wanted
+        )
+        folder = (
+            next(there, None) or f"the folder of {f'CUDA {wanted}' if wanted else 'your toolkit'}"
+        )
+        return Description(
+            "the build names a CUDA folder that this machine lacks",
+            [each.fact(f"names {each.text}") for each in self.locations[:_MOST_SHOWN]],
+            "So it does not find nvcc."
+            if calls
+            else "So CUDA's headers or libraries may not be found.",
+            [Fix(f"write {folder} there", (), edits(self.locations))],
+        )
+
+
+class NamedCompilerMissing(ProgramProblem, frozen=True):
+    locations: tuple[Location, ...]
+    code, layer = "build-prerequisite-missing", "toolkit"
+
+    def describe(self, env: Environment) -> Description:
+        row = catalog.toolkit(cuda) if (cuda := toolkit_to_use(env)) else None
+        limit = f"; CUDA {cuda} accepts gcc up to {row.max_gcc}" if row and row.max_gcc else ""
+        names = listed(dict.fromkeys(each.text for each in self.locations))
+        return Description(
+            f"the build calls {names}, which this machine lacks",
+            [each.fact(f"names {each.text}") for each in self.locations[:_MOST_SHOWN]],
+            "So compiling stops there.",
+            [Fix(f"install it, or name another compiler there{limit}")],
+        )
+
+
+class OtherCxxAbi(ProgramProblem, frozen=True):
+    flags: tuple[AbiFlag, ...]
+    framework: Package
+    cxx11: bool
+    code = "abi-mismatch"
+
+    @property
+    def severity(self) -> Severity:
+        return "error" if any(flag.cxx11 is not None for flag in self.flags) else "warning"
+
+    def describe(self, env: Environment) -> Description:
+        value, places = f"_GLIBCXX_USE_CXX11_ABI={self.cxx11:d}", [f.location for f in self.flags]
+        facts = [
+            at.fact("leaves the ABI to the compiler" if flag.cxx11 is None else f"sets {at.text}")
+            for flag, at in zip(self.flags[:_MOST_SHOWN], places, strict=False)
+        ]
+        return Description(
+            f"the build uses another C++ ABI than {self.framework}",
+            [*facts, Evidence(f"{self.framework} was compiled with {value}.")],
+            'So it builds, and loading it fails with "undefined symbol".',
+            [
+                Fix(
+                    f"compile with -D{value} there, and delete what the last build made",
+                    (),
+                    edits(places),
+                )
+            ],
+        )
+
+
+def named_tools_suit(env: Environment, project: Project) -> Outcomes:
+    if project.compiles and env.machine.tools is None:
+        text = "That machine's nvcc is not known. Give --cuda."
+        yield Unknown("toolkit", text, decisive=toolkit_to_use(env) is None)
+    absent = [tool for tool in project.named if tool.present is False and project.compiles]
+    nvccs, folders, compilers = (
+        tuple(tool.location for tool in absent if tool.kind == kind)
+        for kind in ("nvcc", "toolkit", "compiler")
     )
+    problems: list[Problem | None] = [*map(EmptySubmodule, project.empty_submodules)]
+    if nvccs or folders:
+        problems.append(NamedToolkitMissing(nvccs + folders, "error" if nvccs else "warning"))
+    problems += [NamedCompilerMissing(compilers) if compilers else None, _abi(env, project)]
+    yield from failed_or_passed(problems)
 
 
-def _toolkits(env: Environment, absent: list[NamedTool]) -> Results:
-    if not absent:
-        return
-    absent.sort(key=lambda named: named.kind != "nvcc")
-    calls, wanted = absent[0].kind == "nvcc", toolkit(env)
-    there = (t for t in env.machine.tools or () if t.name == "toolkit" and t.version == wanted)
-    path = next((tool.path for tool in there), None)
-    folder = path or f"the folder of {f'CUDA {wanted}' if wanted else 'your toolkit'}"
-    yield Finding(
-        code="toolkit-mismatch",
-        severity="error" if calls else "warning",
-        confidence="likely",
-        summary="the build names a CUDA folder that this machine lacks",
-        evidence=_facts(absent),
-        effect="So it does not find nvcc."
-        if calls
-        else "So CUDA's headers or libraries may not be found.",
-        fixes=(Fix(f"write {folder} there"),),
-        layer="toolkit",
-    )
-
-
-def _compilers(env: Environment, absent: list[NamedTool]) -> Results:
-    if not absent:
-        return
-    cuda = toolkit(env)
-    row = catalog.toolkit(cuda) if cuda else None
-    limit = f"; CUDA {cuda} takes gcc up to {row.max_gcc}" if row and row.max_gcc else ""
-    names = listed(dict.fromkeys(named.location.text for named in absent))
-    yield Finding(
-        code="build-prerequisite-missing",
-        confidence="likely",
-        summary=f"the build calls {names}, which this machine lacks",
-        evidence=_facts(absent),
-        effect="So compiling stops there.",
-        fixes=(Fix(f"install it, or name another compiler there{limit}"),),
-        layer="toolkit",
-    )
-
-
-def _abi(env: Environment, project: Project) -> Results:
-    if (base := framework(env)) is None:
-        return
+def _abi(env: Environment, project: Project) -> Problem | None:
+    if env.machine.os == "windows" or (base := base_framework(env)) is None:
+        return None
     package, cxx11 = base[0], project.cxx11
     if cxx11 is None and package.installer != "conda" and env.machine.arch == "x86_64":
-        cxx11 = uses_cxx11(package.name, package.version)
+        cxx11 = next((row.cxx11 for row in rows_for(CxxAbi, package.name, package.version)), None)
     # gcc has defaulted to the new ABI since 5.
     gcc = env.machine.tool("gcc")
     default = not (gcc and gcc.version and gcc.version.major < 5)
-    wrong = [f for f in project.abi_flags if (default if f.cxx11 is None else f.cxx11) != cxx11]
-    if cxx11 is None or not wrong:
-        return
-    facts = [
-        flag.location.fact(
-            "leaves the ABI to the compiler" if flag.cxx11 is None else f"sets {flag.location.text}"
-        )
-        for flag in wrong[:_MOST_SHOWN]
-    ]
-    value = f"_GLIBCXX_USE_CXX11_ABI={cxx11:d}"
-    yield Finding(
-        code="abi-mismatch",
-        severity="error" if any(flag.cxx11 is not None for flag in wrong) else "warning",
-        confidence="likely",
-        summary=f"the build uses another C++ ABI than {package}",
-        evidence=(*facts, Evidence(f"{package} was compiled with {value}.")),
-        effect='So it builds, and loading it fails with "undefined symbol".',
-        fixes=(Fix(f"compile with -D{value} there, and delete what the last build made"),),
-        layer="program",
+    wrong = tuple(
+        f for f in project.abi_flags if (default if f.cxx11 is None else f.cxx11) != cxx11
     )
+    return OtherCxxAbi(wrong, package, cxx11) if wrong and cxx11 is not None else None

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudafit.model.binary import Binary
-from cudafit.model.package import Package, normalised
+from cudafit.model.package import Package
+from cudafit.model.requirement import normalised
 
 _LIBRARY_ENTRY = re.compile(r'\.(?:so(?:\.\d+)*|pyd|dll|DLL)("?,.*)')
 
@@ -73,17 +74,15 @@ def record_of(names: Iterable[str]) -> str:
 
 def with_metadata(package: Package, metadata: str, wheel: str) -> Package:
     """Add what the METADATA and WHEEL files say."""
-    head = metadata.partition("\n\n")[0]
+    from packaging.metadata import parse_email
 
-    def values(key: str, text: str = head) -> tuple[str, ...]:
-        found = re.findall(rf"^{key}:[ \t]*(\S.*)", text, re.MULTILINE | re.IGNORECASE)
-        return tuple(value.strip() for value in found)
-
+    # The description after the headers may be long, and is not needed.
+    fields, _ = parse_email(metadata.partition("\n\n")[0])
     return replace(
         package,
-        name=normalised(next(iter(values("Name")), package.name)),
-        version=next(iter(values("Version")), package.version),
-        tags=values("Tag", wheel),
-        requires=values("Requires-Dist"),
-        requires_python=next(iter(values("Requires-Python")), None),
+        name=normalised(fields.get("name", package.name).strip()),
+        version=fields.get("version", package.version).strip(),
+        tags=tuple(tag.strip() for tag in parse_email(wheel)[1].get("tag", ())),
+        requires=tuple(fields.get("requires_dist", ())),
+        requires_python=fields.get("requires_python"),
     )

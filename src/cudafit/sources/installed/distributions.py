@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from cudafit.host.host import Host
 from cudafit.loader.files import Files
-from cudafit.model.package import Package, normalised
+from cudafit.model.package import Package
+from cudafit.model.requirement import normalised
 from cudafit.sources.installed.contents import Contents, Storage, record_of, with_metadata
 from cudafit.sources.installed.interpreter import Interpreter
 

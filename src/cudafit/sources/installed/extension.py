@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from cudafit.catalog.cuda import toolkit_for_isa
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.cuda import toolkit_for_isa
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.catalog.specs import frameworks, spec_of
 from cudafit.loader.process import Process
 from cudafit.model.binary import Binary
 from cudafit.model.code import isa_of, majors
@@ -15,8 +16,8 @@ from cudafit.model.environment import Python
 from cudafit.model.evidence import Evidence
 from cudafit.model.package import Build, Module, NeededLibrary, Package, base_name, folder_name
 from cudafit.model.version import Version
+from cudafit.sources.installed import framework as base
 from cudafit.sources.installed.contents import Contents
-from cudafit.sources.installed.frameworks import FRAMEWORKS, base
 
 _VARIANT = re.compile(r"cu(?:da)?(\d\d)(\d?)(?!\d)")
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)[a-z]*-")
@@ -25,9 +26,13 @@ _MOST_PRELOAD_ROUNDS = 5
 
 @cache
 def framework_of(name: str) -> str | None:
-    return next(
-        (f.name for f in FRAMEWORKS if f.links_to_it and f.links_to_it.fullmatch(name)), None
+    """The framework that has a library of this name."""
+    own = (
+        spec
+        for spec in frameworks()
+        if spec.extensions and re.fullmatch(spec.extensions.libraries, name)
     )
+    return next((spec.name for spec in own), None)
 
 
 def gpu_libraries(contents: Contents) -> dict[str, Binary]:
@@ -55,7 +60,7 @@ def describe(
 ) -> tuple[Build, list[str]]:
     """Also gives the libraries that would be loaded, the main one first.
 
-    `cuda` is the release at hand, by which a package with a library for each chooses.
+    `cuda` is the installed release, by which a package with a library for each chooses.
     """
     variants = tuple(sorted(set(_variants(binaries).values())))
     if cuda is None and len(variants) > 1:
@@ -65,17 +70,19 @@ def describe(
     main = [module.path for module in modules[:1]] or sorted(paths, key=len)[:1]
     links = base.linked(contents, main)
     needed = [name for path in paths or foreign for name in binaries[path].needed]
-    record = contents.text(contents.path(f"{package.name}/cpp_lib.json"))
-    torch = re.search(r'"torch": *"([^"]+)"', record)
+    extends = next(filter(None, map(framework_of, needed)), None)
+    file = extensions.build_record if (extensions := spec_of(extends).extensions) else None
+    record = contents.text(contents.path(f"{package.name}/{file}")) if file else ""
+    built_against = re.search(rf'"{extends}": *"([^"]+)"', record)
     built_with, origin = _cuda(package, main[0], binaries[main[0]], links) if main else (None, None)
     build = Build(
         origin or Evidence("by its libraries", (main or foreign)[0]),
-        extends=next(filter(None, map(framework_of, needed)), None),
+        extends=extends,
         uses_gpu=bool(modules or foreign or any(map(library_stem, needed))),
         local=from_source or _built_here(package, modules),
         cuda=built_with,
         cudnn=base.cudnn_of(links),
-        built_against=torch[1] if torch else None,
+        built_against=built_against[1] if built_against else None,
         modules=modules,
         links=links,
         for_other_python=tuple(foreign),
@@ -84,7 +91,7 @@ def describe(
 
 
 def load(
-    setting: base.Setting, start: Process, build: Build, paths: list[str]
+    context: base.LoadContext, start: Process, build: Build, paths: list[str]
 ) -> tuple[Process, list[str]]:
     """Also gives the libraries that the package is assumed to load by their paths."""
     preloaded: list[str] = []
@@ -96,7 +103,7 @@ def load(
             # Without a framework to link to, symbols may come from whatever was imported first.
             process.open(path, optional=path != essential, lazy=build.extends is None)
         missed = dict.fromkeys(lookup.name for lookup in process.lookups if not lookup.found)
-        more = [path for name in missed for path in setting.libraries.installed(name)[:1]]
+        more = [path for name in missed for path in context.libraries.installed(name)[:1]]
         # A wheel's Python code commonly preloads from other wheels; a local build's does not.
         more = [p for p in more if p not in preloaded and (not build.local or p in paths)]
         if not more:
@@ -112,7 +119,9 @@ def _essential(build: Build, paths: list[str]) -> str | None:
     # Names that differ only in a number are alternatives, such as one for each FFmpeg.
     plain = [re.sub(r"\d", "", path) for path in paths]
     is_module = re.search(r"\.(cpython-|abi3\.|pyd$)", paths[0])
-    needed = build.modules or is_module or build.extends == "torch"
+    # What a framework's own builder makes is the package's core; other libraries are plug-ins.
+    extensions = spec_of(build.extends).extensions
+    needed = build.modules or is_module or (extensions and extensions.builder)
     return paths[0] if needed and plain.count(plain[0]) == 1 else None
 
 

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from cudafit.catalog.libraries import library_stem, number_in_name
+from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
+from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
+from cudafit.catalog.specs import spec_of
 from cudafit.loader.files import Files
 from cudafit.loader.search import Loaded, Place
 from cudafit.model.package import Library
@@ -53,6 +55,10 @@ def cudnn_part(dispatcher: str, part: str) -> str:
     return re.sub(r"(?i)cudnn[a-z_]*", f"cudnn_{part}", dispatcher, count=1)
 
 
+def _is_numbered_like_its_library(package: str) -> bool:
+    return is_nvidia_wheel(package) or spec_of(package.partition("-")[0]).is_library
+
+
 class Libraries:
     def __init__(self, files: Files, found: Iterable[Distribution], folders: list[str]) -> None:
         """`folders` are those of the toolkits."""
@@ -82,7 +88,7 @@ class Libraries:
         if with_code and _HOLDS_CODE.fullmatch(host.name(path)):
             binary = self._files.binary(path, code=True)
         version = self.version(path)
-        if version is None and owners and owners[0].name.startswith(("nvidia-", "tensorrt")):
+        if version is None and owners and _is_numbered_like_its_library(owners[0].name):
             version = Version.find(owners[0].version)
         owner, *replaced = [str(package) for package in owners] or [""]
         code = binary.code if binary else ()

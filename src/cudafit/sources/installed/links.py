@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from cudafit.catalog.libraries import library_stem, number_in_name
+from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
 from cudafit.loader.process import Lookup, Process
 from cudafit.loader.search import Loaded, Place
 from cudafit.loader.symbols import Miss, cures, misses
-from cudafit.model.package import Library, NeededLibrary, UndefinedSymbols
+from cudafit.model.package import BY_PYTHON, Library, NeededLibrary, UndefinedSymbols
 from cudafit.sources.installed.libraries import Libraries, cudnn_part, family
 
 DRIVER_STEMS = ("cuda", "nvml")
@@ -65,7 +65,7 @@ def read_undefined(process: Process, libraries: Libraries) -> tuple[UndefinedSym
 def _link(process: Process, lookup: Lookup, libraries: Libraries) -> NeededLibrary:
     host = process.files.host
     name = host.name(lookup.name)
-    asker = lookup.asker.path if lookup.asker else "Python"
+    asker = lookup.asker.path if lookup.asker else BY_PYTHON
     places = list(process.search.places(name, lookup.asker, lookup.request))
     if lookup.found is None:
         searched = tuple(dict.fromkeys(host.absolute(host.parent(place.path)) for place in places))

@@ -1,38 +1,44 @@
-"""Reads an environment's packages, and plays the loading of each GPU package through."""
+"""Reads an environment's packages, and follows the loader as each GPU package is imported."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.packages import is_watched
+from cudafit.catalog.nvidia.wheels import extra_of
+from cudafit.catalog.specs import is_watched, spec_of
 from cudafit.loader.files import Files
 from cudafit.loader.process import Process
 from cudafit.loader.search import GlibcSearch, WindowsSearch
 from cudafit.model.evidence import Gap
 from cudafit.model.package import Build, Package
 from cudafit.model.progress import Progress, counted
+from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.sources.installed import extension
 from cudafit.sources.installed.distributions import distributions, import_path, last_writer_first
-from cudafit.sources.installed.frameworks import FRAMEWORKS
-from cudafit.sources.installed.frameworks.base import Framework, Setting
+from cudafit.sources.installed.framework import LoadContext, framework_hooks
 from cudafit.sources.installed.interpreter import Interpreter
 from cudafit.sources.installed.libraries import Libraries
 from cudafit.sources.installed.links import open_cudnn_parts, read_links, read_undefined
 from cudafit.sources.machine.toolchain import library_folders, toolkit_roots
 
 _MOST_UNREADABLE = 5
-_NEEDS_GPU = re.compile(r"(?i)(torch|tensorflow|jax|cupy|nvidia|cuda)\b(?!.*\bextra\b)")
 
 
 class InstalledPackages(NamedTuple):
     packages: tuple[Package, ...] = ()
     assumed: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
+
+
+def _is_for_gpu(requirement: Requirement) -> bool:
+    name = requirement.name
+    return not extra_of(requirement) and (
+        spec_of(name).has_gpu_code or name.startswith(("nvidia", "cuda"))
+    )
 
 
 def start_process(files: Files, interpreter: Interpreter) -> Process:
@@ -67,7 +73,7 @@ class _Reader:
         roots = toolkit_roots(host, interpreter.python.prefix)
         toolkits = [folder for root, _ in roots for folder in library_folders(host, root)]
         libraries = Libraries(files, self._found, toolkits)
-        self._setting = Setting(host, interpreter, libraries, self._package, process)
+        self._context = LoadContext(host, interpreter, libraries, self._package, process)
         self._loaded: dict[str, tuple[Process, Build]] = {}
         self._assumed: list[str] = []
         self._gaps: list[Gap] = []
@@ -102,7 +108,7 @@ class _Reader:
         if (more := len(tops) - _MOST_UNREADABLE) > 0:
             yield Gap(f"{more} more of the environment's folders could not be read.", "package")
 
-    def _read_package(self, index: int, framework: Framework | None) -> None:
+    def _read_package(self, index: int, framework: str | None) -> None:
         try:
             if framework:
                 self._framework(index, framework)
@@ -120,17 +126,17 @@ class _Reader:
             (d.read_metadata(self._host) for d in self._found if d.package.name == name), None
         )
 
-    def _frameworks(self, active: list[int]) -> dict[int, Framework | None]:
+    def _frameworks(self, active: list[int]) -> dict[int, str | None]:
         """Packages such as onnxruntime and onnxruntime-gpu write the same files; the last wins."""
-        found: dict[int, Framework | None] = {}
-        for framework in FRAMEWORKS:
+        found: dict[int, str | None] = {}
+        for framework, hooks in framework_hooks().items():
             claims: dict[str, list[int]] = {}
             for index in active:
-                for path in self._found[index].contents.libraries(*framework.marker)[:1]:
+                for path in self._found[index].contents.libraries(*hooks.marker)[:1]:
                     claims.setdefault(path, []).append(index)
             for path, indexes in claims.items():
-                rivals = [self._found[index] for index in indexes]
-                winner = indexes[rivals.index(last_writer_first(self._host, rivals, path)[0])]
+                claimants = [self._found[index] for index in indexes]
+                winner = indexes[claimants.index(last_writer_first(self._host, claimants, path)[0])]
                 for index in indexes:
                     found[index] = framework
                     if index != winner:
@@ -138,19 +144,19 @@ class _Reader:
                         self._packages[index] = replace(self._packages[index], overwritten_by=by)
         return found
 
-    def _framework(self, index: int, framework: Framework) -> None:
-        found = self._found[index]
+    def _framework(self, index: int, framework: str) -> None:
+        found, hooks = self._found[index], framework_hooks()[framework]
         package = found.read_metadata(self._host)
-        build = framework.describe(package, found.contents)
+        build = hooks.describe(package, found.contents)
         build = replace(build, local=build.local or found.from_source)
-        process = self._setting.process.fork()
-        marker = found.contents.libraries(*framework.marker)
-        _, foreign = extension.for_python(marker, self._setting.interpreter.python)
+        process = self._context.process.fork()
+        marker = found.contents.libraries(*hooks.marker)
+        _, foreign = extension.for_python(marker, self._context.interpreter.python)
         build = replace(build, for_other_python=tuple(foreign))
         if self._host.platform != "macos" and not foreign:
-            process, build = framework.load(self._setting, found.contents, build)
-        if build.uses_gpu or framework.name not in self._loaded:
-            self._loaded[framework.name] = process, build
+            process, build = hooks.load(self._context, found.contents, build)
+        if build.uses_gpu or framework not in self._loaded:
+            self._loaded[framework] = process, build
         self._finish(index, package, build, process)
 
     def _extension(self, index: int) -> None:
@@ -161,14 +167,23 @@ class _Reader:
             return
         package = found.read_metadata(self._host)
         cuda = next((build.cuda for _, build in self._loaded.values() if build.cuda), None)
-        python = self._setting.interpreter.python
+        python = self._context.interpreter.python
         build, paths = extension.describe(
             package, found.contents, binaries, found.from_source, python, cuda
         )
-        needs_torch = any(re.match(r"torch(?![\w-])", text) for text in package.requires)
-        start = self._loaded.get(build.extends or ("torch" if needs_torch else ""))
+        # A framework that it requires is imported first, and has loaded its own CUDA libraries.
+        required = (each.name for each in parse_requirements(package.requires))
+        first = next(
+            (
+                name
+                for name in required
+                if spec_of(name).extensions and not spec_of(name).uses_system_cuda
+            ),
+            "",
+        )
+        start = self._loaded.get(build.extends or first)
         process, preloaded = extension.load(
-            self._setting, start[0] if start else self._setting.process, build, paths
+            self._context, start[0] if start else self._context.process, build, paths
         )
         if borrowed := [path for path in preloaded if path not in found.contents.libraries()]:
             names = ", ".join(map(self._host.name, borrowed))
@@ -176,7 +191,7 @@ class _Reader:
         self._finish(index, package, build, process)
 
     def _finish(self, index: int, package: Package, build: Build, process: Process) -> None:
-        libraries = self._setting.libraries
+        libraries = self._context.libraries
         open_cudnn_parts(process, libraries)
         links, undefined = read_links(process, libraries), read_undefined(process, libraries)
         links = tuple(
@@ -189,13 +204,13 @@ class _Reader:
     def _note_damage(self, index: int, paths: Iterable[str]) -> None:
         package = self._packages[index]
         requires = self._found[index].read_metadata(self._host).requires
-        for_gpu = package.build is not None or any(map(_NEEDS_GPU.match, requires))
+        for_gpu = package.build is not None or any(map(_is_for_gpu, parse_requirements(requires)))
         # What was not read might have been this package's GPU code.
         matters = for_gpu or not self._loaded
         for path in sorted(paths):
             why = self._files.damaged[path]
             # Packages ship linker scripts and placeholders under such names, and prune files.
-            if package.build is None and why.startswith(("it is not a binary", "No such file")):
+            if package.build is None and path in self._files.not_binaries:
                 continue
             text = f"{path} could not be read: {why}."
             self._gaps.append(Gap(text, "package", package.name, decisive=matters))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cudafit.catalog.cuda import architecture, driver_level, toolkits
-from cudafit.catalog.supply import may_be
+from cudafit.catalog.nvidia.cuda import architecture, driver_level, toolkits
+from cudafit.compat.libraries import may_be
 from cudafit.model.environment import Environment, Python
 from cudafit.model.log_match import LogMatch
 from cudafit.model.machine import Driver, DriverLibrary, Machine, MachineOverrides, Os, Tool
@@ -22,7 +22,7 @@ _SYSTEMS: tuple[Os, ...] = ("wsl", "windows", "linux", "macos")
 
 
 def given_facts(overrides: MachineOverrides) -> Iterator[Fact]:
-    """These decide which build a version means, so they cannot wait for `lay_over`."""
+    """These decide which build a version means, so they cannot wait for `apply_overrides`."""
     given = {
         "os": overrides.os,
         "arch": overrides.arch,
@@ -38,12 +38,11 @@ def assembled(
 ) -> Environment:
     hardware = MachineOverrides(gpus=overrides.gpus, driver=overrides.driver)
     machine = apply_overrides(Environment(_machine(facts)), hardware).machine
-    reader = Packages(facts, machine)
-    packages = reader.read()
+    packages = Packages(facts, machine).read()
     assumed = (
         f"{package} is a build for CUDA {package.build.cuda}."
         for package in packages
-        if package.name in reader.guessed and package.build and package.build.cuda
+        if package.basis == "guessed" and package.build and package.build.cuda
     )
     marked = (
         replace(log_match, values=(*log_match.values, ("installed", "yes")))
@@ -56,9 +55,6 @@ def assembled(
         Python(facts.version("python"), kind="conda" if facts.first("conda") else None),
         packages,
         compiling=facts.first("compiling") is not None,
-        to_install=True,
-        told=True,
-        guessed=tuple(reader.guessed),
         log_matches=tuple(marked),
         assumed=tuple(assumed),
     )
@@ -98,11 +94,12 @@ def _machine(facts: Facts) -> Machine:
         tools=tools if nvcc else None,
         cuda=cuda,
         cudnn=facts.version("cudnn"),
+        is_stated=True,
     )
 
 
 def _system(facts: Facts) -> Os | None:
-    """Whoever names WSL also names Windows and Linux; only Windows's own paths gainsay it."""
+    """Whoever names WSL also names Windows and Linux; only Windows's own paths contradict it."""
     if (best := facts.first("os")) is None:
         return None
     known = {fact.value for fact in facts.of("os") if fact.trust != Trust.FORMER}

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from cudafit.catalog.cuda import architecture
-from cudafit.catalog.gpus import GpuModel, by_name
+from cudafit.catalog.nvidia.cuda import architecture
+from cudafit.catalog.nvidia.gpus import GpuModel, by_name
 from cudafit.model.machine import Gpu
 from cudafit.model.version import Version
 from cudafit.sources.log.facts import Fact, Facts, Trust, trust_in

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from cudafit.catalog.frameworks import USE_THE_TOOLKIT
-from cudafit.catalog.libraries import library_stem, toolkits_with
-from cudafit.catalog.packages import project_of
-from cudafit.catalog.supply import answered
+from cudafit.catalog.nvidia.libraries import library_stem, toolkits_with
+from cudafit.catalog.specs import family_name, spec_of
+from cudafit.compat.libraries import answered
 from cudafit.model.machine import Machine
-from cudafit.model.package import Build, Library, NeededLibrary, base_name
+from cudafit.model.package import BY_PYTHON, Build, Library, NeededLibrary, base_name
 from cudafit.model.version import Version
 from cudafit.sources.log.facts import Facts
 
@@ -17,16 +16,16 @@ _OF_THE_DRIVER = ("cuda", "nvml", "ptxjitcompiler")
 _STATED = "what the text says is installed"
 
 
-def extras_of(project: str, facts: Facts) -> list[str]:
-    return [fact.detail for fact in facts.of("extra") if project_of(fact.value) == project]
+def extras_of(name: str, facts: Facts) -> list[str]:
+    return [fact.detail for fact in facts.of("extra") if family_name(fact.value) == name]
 
 
-def supplied(project: str, build: Build, facts: Facts, machine: Machine) -> Build:
-    if build.extends:
-        # Its framework has loaded CUDA's libraries before it.
-        return replace(build, links=(), variants=())
-    brought = facts.first("wheels") or any("local" not in e for e in extras_of(project, facts))
-    if brought or not (project in USE_THE_TOOLKIT or (project == "jax" and machine.cudnn)):
+def with_libraries(name: str, build: Build, facts: Facts, machine: Machine) -> Build:
+    spec = spec_of(name)
+    by_wheels = facts.first("wheels") or any("local" not in each for each in extras_of(name, facts))
+    # A framework that can use either takes the system's libraries if the text names a cuDNN.
+    can_use_either = spec.kind == "framework" and not spec.built_per_cuda
+    if by_wheels or not (spec.uses_system_cuda or (can_use_either and machine.cudnn)):
         return replace(build, links=tuple(link for link in build.links if link.state == "found"))
     links = tuple(_answered(link, facts, machine) for link in build.links)
     return replace(build, cudnn=facts.version("cudnn_built") or build.cudnn, links=links)
@@ -54,7 +53,7 @@ def lost_libraries(facts: Facts, machine: Machine) -> list[str]:
 def without(build: Build, lost: list[str], facts: Facts, machine: Machine) -> Build:
     links = {link.name: link for link in build.links}
     for name in lost:
-        link = NeededLibrary(name, links[name].needed_by if name in links else "Python")
+        link = NeededLibrary(name, links[name].needed_by if name in links else BY_PYTHON)
         links[name] = replace(_answered(link, facts, machine), state="missing", found=None)
     return replace(build, uses_gpu=True, links=tuple(links.values()))
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudafit.catalog.libraries import library_stem, number_in_name
-from cudafit.catalog.supply import toolkits_for
+from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
+from cudafit.compat.libraries import toolkits_for
 from cudafit.model.package import NeededLibrary
 from cudafit.sources.log.facts import Fact, Trust
 from cudafit.sources.log.text import Text

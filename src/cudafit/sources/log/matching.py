@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import re2
 
 from cudafit.catalog.messages import Message, signatures
+from cudafit.catalog.specs import frameworks
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.keywords import may_match
@@ -20,7 +21,7 @@ _FACT_LINES = (
     r"compute ?capability",
     r"NVIDIA (GeForce|RTX|[ABHL]\d)|Tesla [KMPTV]\d",
     r"Cuda compilation tools",
-    r"(torch|tensorflow|jax|onnxruntime)(-gpu)?( version: |==)\d",
+    rf"({'|'.join(spec.name for spec in frameworks())})(-gpu)?( version: |==)\d",
     r"Traceback \(most recent call last\)",
     r"^\w*(Error|Exception): ",
 )
@@ -73,12 +74,12 @@ def read_messages(text: Text) -> Messages:
         for hit in text.find(rows[index].pattern, _MOST_OF_A_ROW)
     ]
     found: dict[object, LogMatch] = {}
-    for message, hit in sorted(_unrivalled(matches), key=lambda match: match.hit.start):
+    for message, hit in sorted(_most_specific(matches), key=lambda match: match.hit.start):
         if (key := (message.name, hit.values())) not in found:
             passing = bool(_IN_PASSING.search(hit.before(400) + hit[0]))
             found[key] = LogMatch(message.name, hit.evidence(), hit.values(), passing)
     failing = {hit.number: hit for hit in text.find(_ERROR_LINE, 2000)}
-    known = (hit for message, hit in matches if message.kind != "cue")
+    known = (hit for message, hit in matches if message.kind != "context")
     # A line that a log repeats is known by its wording, however many were matched.
     wordings = {_wording(hit) for hit in known}
     unknown = {_wording(hit): hit for hit in failing.values() if _wording(hit) not in wordings}
@@ -90,13 +91,13 @@ def _wording(hit: Hit) -> str:
     return re.sub(r"\d+", "", hit.line[:300])
 
 
-def _unrivalled(matches: list[_Match]) -> list[_Match]:
+def _most_specific(matches: list[_Match]) -> list[_Match]:
     """Of two rows that match the same words, the longer match is the more particular."""
-    kept = [match for match in matches if match.message.kind == "cue"]
+    kept = [match for match in matches if match.message.kind == "context"]
     taken: list[_Match] = []
     for match in sorted(matches, key=lambda match: match.hit.start - match.hit.end):
         start, end = match.hit.start, match.hit.end
-        if match.message.kind != "cue" and not any(
+        if match.message.kind != "context" and not any(
             min(end, other.hit.end) - max(start, other.hit.start) > (end - start) / 2
             and _strength(other.message) >= _strength(match.message)
             for other in taken

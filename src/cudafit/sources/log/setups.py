@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from cudafit.catalog.packages import project_of
+from cudafit.catalog.lookup import has_builds
+from cudafit.catalog.specs import family_name
 from cudafit.sources.log.facts import Fact, Trust
 from cudafit.sources.log.text import Text
 
@@ -48,7 +49,11 @@ def starts_of_setups(text: Text, facts: list[Fact]) -> list[int]:
 def _values(facts: Iterable[Fact]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for fact in facts:
-        key = project_of(fact.detail) if fact.kind == "package" else fact.kind
+        key = (
+            has_builds(fact.detail) and family_name(fact.detail)
+            if fact.kind == "package"
+            else fact.kind
+        )
         if key:
             # WSL goes with either name.
             values = {"linux", "windows"} if fact.value == "wsl" else {fact.value}

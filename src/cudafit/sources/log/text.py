@@ -104,6 +104,9 @@ class Hit:
     def __getitem__(self, group: int) -> str:
         return _decoded(self._match[group] or b"")
 
+    def groups(self) -> list[str]:
+        return [self[index + 1] for index in range(self._match.re.groups)]
+
     def first(self) -> str:
         """The first group that matched."""
         return _decoded(next(filter(None, self._match.groups()), b""))
@@ -141,7 +144,8 @@ class Hit:
             if len(after) > (rest := max(room - len(before), 1)):
                 after = after[:rest].rpartition(" ")[0] + " ..."
         quote = " ".join(f"{before}{self[0][:_LONGEST_QUOTE]}{after}".split())
-        return Evidence(f"Line {self.number}: {quote}", self._text.path, self.number, basis)
+        text = f"Line {self.number}: {quote}"
+        return Evidence(text, self._text.path, self.number, basis, quotation=quote)
 
 
 def _decoded(data: bytes | str) -> str:

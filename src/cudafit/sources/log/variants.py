@@ -1,22 +1,16 @@
 """Which build of a package a text means."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
-from cudafit.catalog.frameworks import FRAMEWORK_NAMES, USE_THE_TOOLKIT
-from cudafit.catalog.packages import project_of
-from cudafit.catalog.releases import Release, releases
-from cudafit.catalog.supply import may_be, toolkits_for
+from cudafit.catalog.lookup import Release, build_for_pin, builds_like
+from cudafit.catalog.specs import PackageSpec, spec_of
+from cudafit.compat.libraries import may_be, toolkits_for
 from cudafit.model.machine import Machine
 from cudafit.model.package import NeededLibrary, Package
 from cudafit.model.version import Version
 from cudafit.sources.log.facts import Facts
 from cudafit.sources.log.links import extras_of
-
-# Before it, the usual index has torch for Arm without CUDA (pytorch/pytorch issue 168065).
-_FIRST_ARM_CUDA = Version("2.11")
 
 
 class Variant(NamedTuple):
@@ -27,84 +21,83 @@ class Variant(NamedTuple):
 
 
 def is_cpu_build(package: Package, facts: Facts, machine: Machine) -> bool:
-    name, version = package.name, Version.find(package.version)
-    if name == "torch":
-        index = None if "+" in package.version else facts.value("index")
-        on_arm = machine.arch == "aarch64" and version is not None and version < _FIRST_ARM_CUDA
-        return package.version.endswith("+cpu") or index == "cpu" or (index == "usual" and on_arm)
-    if project_of(name) == "jax":
-        return machine.os == "windows" and "+cu" not in package.version
-    # Only a listing gives the exact name; people leave the "-gpu" out.
-    exact = facts.says("listed", name) and not facts.first("own_build", "opened")
-    old = name == "tensorflow" and version is not None and version < Version("2.1")
-    return name in ("tensorflow-cpu", "tensorflow-intel") or (
-        exact and (old or name == "onnxruntime") and machine.gpus is not None
+    spec, version = spec_of(package.name), package.version
+    index = facts.value("index") if spec.built_per_cuda and "+" not in version else None
+    is_listed = facts.says("listed", package.name) and not facts.first("own_build", "opened")
+    holds = {
+        "always": "+cu" not in version,
+        "listed": is_listed and machine.gpus is not None,
+        "from-pypi": index == "pypi",
+    }
+    rows = (
+        row for row in spec.cpu_only if row.covers(package.name, version, machine.os, machine.arch)
     )
+    return version.endswith("+cpu") or index == "cpu" or any(holds.get(row.when) for row in rows)
 
 
-def variant_of(project: str, package: Package, facts: Facts, machine: Machine) -> Variant:
-    cuda, sure = _cuda_of(project, package, facts, machine)
-    rows = [] if _is_custom(project, package, facts, machine) else _rows(project, package, machine)
-    cudas = {row: row.build.cuda if row.build else None for row in rows}
-    fitting = [row for row, own in cudas.items() if own and cuda and may_be(cuda, own)]
-    usual = [row for row in rows if not row.is_elsewhere]
-    # pip's listing would show another build's tag, and conda's torch has none.
-    listed = facts.says("listed", package.name) and not facts.first("conda")
-    untagged = listed and machine.os in ("linux", "wsl")
-    if sure and (fitting or project not in USE_THE_TOOLKIT or project == "paddle"):
+def variant_of(package: Package, facts: Facts, machine: Machine) -> Variant:
+    spec = spec_of(package.name)
+    if "+" in package.version and (named := build_for_pin(package.name, package.version, machine)):
+        return Variant(named, named.cuda, False)
+    cuda, sure = _cuda_of(spec, package, facts, machine)
+    rows = (
+        []
+        if _is_custom(spec, package, facts, machine)
+        else builds_like(package.name, package.version, machine)
+    )
+    # Where each index has its own build, the one for the CPU is among those that may be meant.
+    is_per_cuda = spec.built_per_cuda and spec.kind == "framework"
+    rows = (
+        rows if is_per_cuda else [row for row in rows if row.build and row.build.uses_gpu] or rows
+    )
+    fitting = [row for row in rows if row.cuda and cuda and may_be(cuda, row.cuda)]
+    on_pypi = [row for row in rows if row.is_on_pypi]
+    # pip's listing would show another build's tag, and conda's packages have none.
+    is_untagged = (
+        facts.says("listed", package.name)
+        and not facts.first("conda")
+        and machine.os in ("linux", "wsl")
+    )
+    if sure and (fitting or not spec.uses_system_cuda or spec.built_per_cuda):
         meant = fitting
-    elif rows and (untagged or facts.value("index") == "usual" or len(set(cudas.values())) == 1):
-        meant, sure = usual or rows, True
+    elif rows and (
+        is_untagged or facts.value("index") == "pypi" or len({row.cuda for row in rows}) == 1
+    ):
+        meant, sure = on_pypi or rows, True
     else:
-        # On Windows the usual torch is for the CPU, so people take another.
-        others = [] if (project, machine.os) == ("torch", "windows") else usual or rows
-        meant, sure = [row for row in usual if row in fitting] + fitting + others, sure and not rows
+        # On Windows, PyPI's build of such a framework is for the CPU, so people take another.
+        others = [] if is_per_cuda and machine.os == "windows" else on_pypi or rows
+        meant, sure = (
+            [row for row in on_pypi if row in fitting] + fitting + others,
+            sure and not rows,
+        )
     return Variant(next(iter(meant), None), cuda, not sure)
 
 
-def _is_custom(project: str, package: Package, facts: Facts, machine: Machine) -> bool:
+def _is_custom(spec: PackageSpec, package: Package, facts: Facts, machine: Machine) -> bool:
     released = re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?(\+cu\d+)?", package.version)
-    by_conda = facts.says("from_conda", package.name) and project != "torch"
-    own = project in FRAMEWORK_NAMES and facts.first("own_build")
-    return bool(by_conda or own or machine.jetson or not released)
+    is_framework = spec.kind == "framework"
+    by_conda = facts.says("from_conda", package.name) and not (is_framework and spec.built_per_cuda)
+    return bool(
+        by_conda or (is_framework and facts.first("own_build")) or machine.jetson or not released
+    )
 
 
 def _cuda_of(
-    project: str, package: Package, facts: Facts, machine: Machine
+    spec: PackageSpec, package: Package, facts: Facts, machine: Machine
 ) -> tuple[Version | None, bool]:
     """The CUDA that it was built for, and whether the text says so outright."""
     if tag := re.search(r"(?:\+cu|\.post(?=1\d\d$))(\d\d?)(\d)$", package.version):
         return Version(f"{tag[1]}.{tag[2]}"), True
-    names = " ".join([package.name, *extras_of(project, facts)])
+    names = " ".join([package.name, *extras_of(spec.name, facts)])
     if major := re.search(r"cu(?:da)?(1\d)(?!\d)", names):
         return Version(major[1]), True
-    told = facts.version("built_cuda") or Version.find(facts.value("index"))
-    if told and project in ("torch", "torchvision", "torchaudio", "paddle"):
-        return told.cut(2), project in FRAMEWORK_NAMES
+    stated = facts.version("built_cuda") or Version.find(facts.value("index"))
+    if stated and spec.built_per_cuda:
+        return stated.cut(2), spec.kind == "framework"
     asked = [
         NeededLibrary(fact.value, "") for fact in facts.of("opened") + facts.of("named_missing")
     ]
-    if project in USE_THE_TOOLKIT and (fitting := toolkits_for(asked)):
+    if spec.uses_system_cuda and (fitting := toolkits_for(asked)):
         return fitting[0], len(fitting) == 1
     return machine.cuda and machine.cuda.cut(2), False
-
-
-def _rows(project: str, package: Package, machine: Machine) -> list[Release]:
-    """The builds of the very release if the catalog has it, and else of its last sibling."""
-    version = Version.find(package.version) or Version("0")
-    platform = "windows" if machine.os == "windows" else "linux", machine.arch or "x86_64"
-    rows = [
-        (own, row)
-        for row in releases(project)
-        if (row.os, row.arch) == platform
-        if (own := Version.find(row.version)) and own.parts[:2] == version.parts[:2]
-        if not package.name.startswith("cupy-") or row.name == package.name
-    ]
-    exact = [pair for pair in rows if len(version.parts) > 2 and pair[0].cut(3) == version.cut(3)]
-    # Before 1.0, it is the third number that counts.
-    near = rows if version.major or project == "torchvision" else []
-    newest = max((own for own, _ in exact or near), default=None)
-    found = [row for own, row in exact or near if own == newest]
-    # Of torch, the build for the CPU is one of those that may be meant.
-    for_gpu = [row for row in found if row.build and row.build.uses_gpu]
-    return found if project == "torch" else for_gpu or found

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from cudafit.catalog.specs import specs
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.facts import Fact, Trust, trust_in
 from cudafit.sources.log.gpus import gpu_named
@@ -32,11 +33,11 @@ _PRINTED = (
     ("nvcc", rf"Cuda compilation tools, release {_CUDA}|CUDA runtime version: {_CUDA}"),
     ("nvcc", rf"CUDA compiler identification is NVIDIA {_CUDA}|Build cuda_{_CUDA}\.r"),
     ("nvcc", rf"Found CUDA\w*: .*found (?:suitable )?version \"{_CUDA}"),
-    ("built_cuda", rf"CUDA used to build PyTorch: {_CUDA}|Runtime API Version: {_CUDA}"),
-    ("built_cuda", rf"torch\.version\.cuda\)?[\s:=']+{_CUDA}|CUDA Runtime {_CUDA}\n.*NVCC arch"),
-    (
-        "built_cuda",
-        rf"py3[.\d]+_cuda{_CUDA}[_.]|pytorch-cuda[ =]+{_CUDA}|pytorch:[\d.]+-cuda{_CUDA}",
+    ("built_cuda", rf"Runtime API Version: {_CUDA}"),
+    *(
+        ("built_cuda", each.replace("{cuda}", _CUDA))
+        for spec in specs()
+        for each in spec.cuda_banners
     ),
     ("toolkit", rf"^(?:\[conda\] )?(?:cudatoolkit|cuda-version) +{_CUDA}|nvidia/cuda:{_CUDA}"),
     ("cudnn", rf"^(?:\[conda\] )?cudnn {{2,}}{_CUDNN}|Loaded cuDNN version {_CUDNN}"),
@@ -45,7 +46,7 @@ _PRINTED = (
     ("gcc", r"^g(?:cc|\+\+) \(.*\) (\d+\.\d+)"),
     ("glibc", r"glibc[- ]?(2\.\d\d)\b"),
     ("python", rf"^Python version: {_PYTHON}|^Python {_PYTHON} [(|]|Python {_PYTHON} reached the"),
-    ("python", rf"Python +[\d.]+ \(you have {_PYTHON}|Python-{_PYTHON} torch-"),
+    ("python", rf"Python +[\d.]+ \(you have {_PYTHON}|Python-{_PYTHON} [a-z]+-\d"),
 )
 _STATED = (
     (

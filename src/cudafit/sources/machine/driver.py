@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from cudafit.catalog import gpus as catalog
+from cudafit.catalog.nvidia import gpus as catalog
 from cudafit.host.child import Outcome
 from cudafit.host.host import Host
 from cudafit.model.evidence import Basis, Evidence, Gap

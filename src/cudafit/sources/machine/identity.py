@@ -6,7 +6,7 @@ import os
 import sys
 
 from cudafit.host.host import Host
-from cudafit.model.redaction import Redactor
+from cudafit.redaction import Redactor
 
 
 def redactor(host: Host) -> Redactor:

@@ -1,4 +1,4 @@
-"""A machine as the user describes it, laid over what was read."""
+"""A machine as the user describes it, applied to what was read."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import re
 
 from msgspec.structs import replace
 
-from cudafit.catalog import gpus as gpu_catalog
-from cudafit.catalog.cuda import architecture, architectures, toolkits
-from cudafit.catalog.supply import answered, may_be
+from cudafit.catalog.nvidia import gpus as gpu_catalog
+from cudafit.catalog.nvidia.cuda import architecture, architectures, toolkits
+from cudafit.catalog.specs import is_watched
+from cudafit.compat.libraries import answered, may_be
 from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.evidence import Evidence
@@ -22,7 +23,7 @@ _CAPABILITY = re.compile(r"(?:sm|compute)[_-]?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d)
 def parse_gpu(text: str) -> Gpu:
     if found := _CAPABILITY.fullmatch(text.strip()):
         capability = Version(".".join(filter(None, found.groups())))
-        # A later major is a GPU that we do not know yet; anything else is a slip.
+        # A later major is a GPU that we do not know yet; anything else is a mistake.
         if (
             not architecture(capability)
             and capability.major <= architectures()[-1].capability.major
@@ -63,13 +64,20 @@ def apply_overrides(env: Environment, overrides: MachineOverrides) -> Environmen
         env.machine.arch,
         env.python.version,
     )
+    if moved:
+        # The packages would have to be installed there.
+        packages = tuple(
+            replace(p, basis="requested")
+            if p.basis == "installed" and (p.build or is_watched(p.name))
+            else p
+            for p in packages
+        )
     replaced = {"gpu", "driver"} if overrides.gpus else {"driver"} if overrides.driver else set()
     return replace(
         env,
         machine=machine,
         python=python,
         packages=packages,
-        to_install=env.to_install or moved,
         gaps=tuple(gap for gap in env.gaps if gap.layer not in replaced),
     )
 

@@ -7,7 +7,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from cudafit.catalog import gpus as catalog
+from cudafit.catalog.facts import Clash, all_rows
+from cudafit.catalog.nvidia import gpus as catalog
 from cudafit.host.host import Host
 from cudafit.loader.process import Process
 from cudafit.loader.search import Place
@@ -26,13 +27,16 @@ _VARIABLES = (
     "LD_PRELOAD",
     "NVIDIA_VISIBLE_DEVICES",
     "NVIDIA_DRIVER_CAPABILITIES",
-    "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION",
-    "TF_USE_LEGACY_KERAS",
     "XLA_FLAGS",
 )
 _CPU_FLAGS = ("avx", "avx2")
 # What every function of the toolkit's link-time stub returns: CUDA_ERROR_STUB_LIBRARY, or -1.
 _STUB_RESULTS = (34, 0xFFFFFFFF)
+
+
+def _recorded_variables(host: Host) -> list[str]:
+    excuses = (row.unless_variable for row in all_rows(Clash) if row.unless_variable)
+    return [*dict.fromkeys([*_VARIABLES, *excuses, *(["PATH"] if host.windows else [])])]
 
 
 def read_machine(host: Host, hardware: Hardware, process: Process) -> Machine:
@@ -68,9 +72,7 @@ def read_machine(host: Host, hardware: Hardware, process: Process) -> Machine:
         gpus=gpus,
         driver=_with_library(host, hardware.driver, process),
         variables=tuple(
-            (k, host.variables[k])
-            for k in (*_VARIABLES, *["PATH"] * host.windows)
-            if k in host.variables
+            (k, host.variables[k]) for k in _recorded_variables(host) if k in host.variables
         ),
         container=_container(host) if linux else None,
         slurm=_slurm(host),

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from cudafit.binary import elf
 from cudafit.binary.read import linkable, read_binary
 from cudafit.binary.source import FormatError, Source, reason
-from cudafit.catalog.libraries import library_stem
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.catalog.specs import specs
 from cudafit.host.host import Host
 from cudafit.model.binary import Binary
 from cudafit.model.environment import Environment
@@ -20,22 +21,13 @@ from cudafit.model.package import NeededLibrary, base_name
 from cudafit.model.project import BuildArtifact
 from cudafit.model.version import Version
 from cudafit.sources.installed.extension import framework_of
-from cudafit.sources.installed.frameworks.base import cuda_of
+from cudafit.sources.installed.framework import cuda_of
 from cudafit.sources.project.tree import Tree
 
 T = TypeVar("T")
 
-_SYMBOLS = {
-    "torch": re.compile(r"_Z(?:T[IVS])?NK?(?:3c10|2at|5torch|6caffe2)|TH[A-Z]\w+Tensor_"),
-    "tensorflow": re.compile(r"_Z(?:T[IVS])?NK?(?:10tensorflow|3tsl)"),
-}
-_LIBRARIES = {
-    "torch": ("torch/lib/*.so*", "torch/lib/*.dll", "torch/_C.*"),
-    "tensorflow": (
-        "tensorflow*/libtensorflow_*",
-        "tensorflow*/python/_pywrap_tensorflow_internal.*",
-    ),
-}
+_EXTENSIONS = {spec.name: spec.extensions for spec in specs() if spec.extensions}
+_SYMBOLS = {name: re.compile(each.symbols) for name, each in _EXTENSIONS.items()}
 _PYTHON = re.compile(
     r"\.(?:cpython-|cp)([23])(\d+)[a-z]*-|libpython([23])\.(\d+)|python([23])(\d+)\.dll"
 )
@@ -53,14 +45,16 @@ def _imports(source: Source) -> list[str]:
 
 def framework_libraries(host: Host, env: Environment, name: str) -> list[str]:
     found = env.framework(name)
-    site = found and found[0].location
-    return [p for pattern in _LIBRARIES.get(name, ()) if site for p in host.glob(site, pattern)]
+    site = name in _EXTENSIONS and found and found[0].location
+    return (
+        [p for pattern in _EXTENSIONS[name].files for p in host.glob(site, pattern)] if site else []
+    )
 
 
 def read_cxx11(host: Host, libraries: Iterable[str]) -> bool | None:
     """Only code of the old ABI calls std::string's members under their old names."""
     for path in libraries:
-        if base_name(path).startswith(("libc10.so", "libtensorflow_framework.so")):
+        if base_name(path).startswith(tuple(each.abi_library for each in _EXTENSIONS.values())):
             try:
                 names = _read(host, path, _imports)
             except (OSError, FormatError):
@@ -71,7 +65,7 @@ def read_cxx11(host: Host, libraries: Iterable[str]) -> bool | None:
 
 
 def read_artifacts(tree: Tree, programs: list[str], env: Environment | None) -> list[BuildArtifact]:
-    """With `stack`, their symbols are looked up in the frameworks that it has installed."""
+    """With `env`, their symbols are looked up in the frameworks that it has installed."""
     artifacts, wanted = [], {}
     paths = [path for path in tree.of("product") if not library_stem(base_name(path))]
     for path in paths + programs:
@@ -83,7 +77,7 @@ def read_artifacts(tree: Tree, programs: list[str], env: Environment | None) -> 
             tree.skip(path, reason(error))
             continue
         if binary:
-            artifact = _product(path, binary, symbols)
+            artifact = _artifact(path, binary, symbols)
             artifacts.append(artifact)
             if pattern := _SYMBOLS.get(artifact.framework or ""):
                 libraries = [name for name in binary.needed if framework_of(name)]
@@ -106,7 +100,7 @@ def read_artifacts(tree: Tree, programs: list[str], env: Environment | None) -> 
     return [replace(artifact, tracked=artifact.path in tracked) for artifact in artifacts]
 
 
-def _product(path: str, binary: Binary, symbols: list[str]) -> BuildArtifact:
+def _artifact(path: str, binary: Binary, symbols: list[str]) -> BuildArtifact:
     by_symbols = (name for name, pattern in _SYMBOLS.items() if any(map(pattern.match, symbols)))
     python = _PYTHON.search(" ".join([base_name(path), *binary.needed]))
     return BuildArtifact(

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from cudafit.model.project import AbiFlag, ArchFlagGroup, Location, NamedTool
+from cudafit.catalog.specs import specs
+from cudafit.model.evidence import Location
+from cudafit.model.project import AbiFlag, ArchFlagGroup, NamedTool
 from cudafit.model.version import Version
 from cudafit.sources.project.flags import may_have_flags, read_places
 from cudafit.sources.project.statements import Statement, blanked, statements
@@ -35,8 +37,13 @@ _DEVICES = re.compile(
     r"""(?:^|[\s'"\[(])CUDA_VISIBLE_DEVICES(?:=|['"]\]\s*=\s*|(?<=ENV CUDA_VISIBLE_DEVICES) )"""
     r"""(?:(["'])([\d, -]*)\1(?!\s*[.%+])|(-?\d[\d,]*)(?![\w$]))"""
 )
-_COMPILES_OP = re.compile(r"^\W*(?:g\+\+|c\+\+|\$[({]?CXX)[\s\S]*\$[({]?TF_INC")
-_SIGNS = ("/cuda", "CUDA", "gcc-", "g++", "clang", "CXX11_ABI", "TF_INC")
+_INCLUDES = [
+    name for spec in specs() if (name := spec.extensions and spec.extensions.include_variable)
+]
+_COMPILES_OP = re.compile(
+    r"^\W*(?:g\+\+|c\+\+|\$[({]?CXX)[\s\S]*\$[({]?(?:" + "|".join(_INCLUDES) + ")"
+)
+_SIGNS = ("/cuda", "CUDA", "gcc-", "g++", "clang", "CXX11_ABI", *_INCLUDES)
 
 
 class Settings(NamedTuple):

@@ -9,16 +9,19 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from cudafit.model.project import Demand, Location, Manifest, Stage
+from cudafit.catalog.specs import spec_of, specs
+from cudafit.model.evidence import Location
+from cudafit.model.project import Manifest, Stage
+from cudafit.model.requirement import Requirement, parse_requirement
 from cudafit.model.version import Version
-from cudafit.sources.project.manifests import Unparsable, demand, load_yaml, part
+from cudafit.sources.project.manifests import Unparsable, load_yaml, part
 from cudafit.sources.project.statements import blanked, statements
 from cudafit.sources.project.tree import Tree, line_at
 from cudafit.sources.project.variables import Variables
 
 _LONGEST_COMMAND = 10_000
 _FROM = re.compile(r"(?i)FROM\s+(?:--\S+\s+)*(\S+)(?:\s+AS\s+(\S+))?")
-_GPU_IMAGE = re.compile(r"nvidia/|cuda|tensorflow:.*gpu")
+_GPU_IMAGE = re.compile(r"nvidia/|cuda|:.*gpu")
 _PIP = re.compile(r"\bpip3?\s+install\s([\s\S]*)")
 _BUILDS = re.compile(
     r"(?:^|RUN\s+|=\S*\s+)(?:make|cmake)\b|setup\.py\s+(?:build|install|develop|bdist)"
@@ -41,13 +44,17 @@ def _stage(location: Location) -> Stage:
         cudnn=Version(cudnn[1] or "9") if cudnn else None,
         flavour=next((each for each in flavours if cuda and f"-{each}" in image), None),
     )
-    own = re.search(r"(tensorflow)/tensorflow:(\d[\d.]*)?|pytorch/py(torch):(\d[\d.]*)", image)
-    if own and own[1] and "gpu" not in image and "$" not in image:
-        stage = replace(stage, flavour="cpu")
-    if own and (version := own[2] or own[4]):
-        text = f"{own[1] or own[3]}=={version.rstrip('.')}.*"
-        found = demand(text, location.path, location.line)
-        stage = replace(stage, demands=(found,) if found else (), brings_cuda=stage.cuda is None)
+    for spec in specs():
+        if not (spec.image and (own := re.search(rf"{spec.image.name}:(\d[\d.]*)?", image))):
+            continue
+        if spec.image.gpu_tag not in image and "$" not in image:
+            stage = replace(stage, flavour="cpu")
+        if own[1] and (
+            pin := parse_requirement(
+                f"{spec.name}=={own[1].rstrip('.')}.*", location.path, location.line
+            )
+        ):
+            stage = replace(stage, requirements=(pin,), brings_cuda=stage.cuda is None)
     return stage
 
 
@@ -74,23 +81,27 @@ def read_stages(path: str, text: str, manifests: list[Manifest], compiles: bool)
                 stage,
                 compiles=stage.compiles
                 or (Location(path, line, words) if calls and not installs else None),
-                demands=(*stage.demands, *_installed(words, path, line, manifests)),
+                requirements=(*stage.requirements, *_installed(words, path, line, manifests)),
                 brings_cuda=stage.brings_cuda or bool(_BRINGS_CUDA.search(words)),
             )
     return stages
 
 
-def _installed(words: str, path: str, line: int, manifests: list[Manifest]) -> Iterator[Demand]:
+def _installed(
+    words: str, path: str, line: int, manifests: list[Manifest]
+) -> Iterator[Requirement]:
     found = _PIP.search(words)
     given = [word.strip("'\"") for word in found[1].split()] if found else []
     for before, word in zip(["", *given], given, strict=False):
         if before in ("-r", "--requirement"):
             same = (x for x in manifests if posixpath.basename(x.path) == posixpath.basename(word))
-            yield from next((manifest.demands for manifest in same), ())
+            yield from next((manifest.requirements for manifest in same), ())
         elif before not in ("-t", "--target", "--timeout", "--no-binary", "--trusted-host"):
             site = re.search(r"/whl/(cu\d+|cpu)", words)
-            word += f"+{site[1]}" if site and re.fullmatch(r"torch\w*==[\d.]+", word) else ""
-            yield from filter(None, [demand(word, path, line)])
+            pin = re.fullmatch(r"([\w-]+)==[\d.]+", word)
+            word += f"+{site[1]}" if site and pin and spec_of(pin[1]).built_per_cuda else ""
+            if (parsed := parse_requirement(word, path, line)) and not parsed.url:
+                yield parsed
 
 
 def gpuless_services(tree: Tree, stages: list[Stage]) -> list[Location]:

@@ -1,13 +1,12 @@
-"""Weighs what a project says against what its source does, to tell what it stands on."""
-
-from __future__ import annotations
+"""Compares what a project lists with what its source imports, to tell what it is built on."""
 
 import re
 from collections.abc import Sequence
 
-from cudafit.catalog.frameworks import WITH_READER
-from cudafit.catalog.packages import matches, project_name
-from cudafit.model.project import ApiUse, Demand, Manifest
+from cudafit.catalog.specs import family_name, frameworks, package_name, spec_of, specs
+from cudafit.model.project import ApiUse, Manifest
+from cudafit.model.ranges import overlap
+from cudafit.model.requirement import Requirement
 from cudafit.sources.project.manifests import MACHINE
 from cudafit.sources.project.usage import MOST_LOCATIONS, Usage
 
@@ -16,59 +15,69 @@ _SMALL_SHARE = 10
 
 
 def is_leftover(
-    use: ApiUse, uses: Sequence[ApiUse], demands: Sequence[Demand], usage: Usage
+    use: ApiUse, uses: Sequence[ApiUse], requirements: Sequence[Requirement], usage: Usage
 ) -> bool:
-    """A file or two among many, which are mere tools, or at odds with all the rest."""
+    """A file or two among many, which are only tools, or which contradict all the rest."""
     count = len(use.locations)
     if count >= MOST_LOCATIONS or count * _SMALL_SHARE > usage.importers[use.package]:
         return False
-    ranges = [d.versions for d in demands if project_name(d.name) == use.package]
+    ranges = [each.specifier for each in requirements if package_name(each.name) == use.package]
     ranges += (u.versions for u in uses if u.package == use.package and len(u.locations) > count)
-    bound = r"(?:>=?|==|~=)" if use.versions.startswith("<") else "=="
-    versions = re.findall(rf"{bound}(\d+(?:\.\d+)*)", " ".join(ranges))
-    return any(not matches(version, use.versions) for version in versions) or all(
-        re.search(r"(^|/)(tools|scripts)/", location.path) for location in use.locations
-    )
+    is_tool = (re.search(r"(^|/)(tools|scripts)/", each.path) for each in use.locations)
+    return not all(overlap(each, use.versions) for each in ranges) or all(is_tool)
 
 
-def bears(package: str, frameworks: tuple[str, ...]) -> bool:
-    project_environment = {"keras": bool(frameworks), "torchvision": "torch" in frameworks}
-    return project_environment.get(package, package in frameworks)
+def is_relevant(package: str, used: tuple[str, ...]) -> bool:
+    """Whether the project's use of a package matters, given the frameworks that it uses."""
+    spec = spec_of(package)
+    return bool(used) if spec.backends else (spec.builds_on or package) in used
 
 
-def usual_demands(manifests: list[Manifest], usage: Usage) -> tuple[Demand, ...]:
-    """The first listing and the package's metadata; the others only fill in a framework."""
+def usual_requirements(manifests: list[Manifest], usage: Usage) -> tuple[Requirement, ...]:
+    """The first manifest and the package's metadata; the others only fill in a framework."""
 
     def rank(manifest: Manifest) -> tuple[int, int, bool, int]:
-        for_gpu = bool(
-            re.search(r"requirements.(?:gpu|cuda)|(?:gpu|cuda).requirements", manifest.path)
-        )
+        for_gpu = re.search(r"requirements.(?:gpu|cuda)|(?:gpu|cuda).requirements", manifest.path)
         depth = manifest.path.removeprefix("requirements/").count("/")
         return depth, _KINDS.index(manifest.kind), not for_gpu, len(manifest.path)
 
-    ranked = sorted((x for x in manifests if not x.aside and x.kind in _KINDS), key=rank)
-    demands: list[Demand] = []
+    ranked = sorted(
+        (each for each in manifests if not each.aside and each.kind in _KINDS), key=rank
+    )
+    found: list[Requirement] = []
     for manifest in ranked:
-        named = {project_name(each.name) for each in demands}
         if manifest is ranked[0] or (manifest.kind == "metadata" and "/" not in manifest.path):
-            demands += manifest.demands
+            found += manifest.requirements
         else:
-            wanted = {*usage.importers, *MACHINE} - named
-            demands += (d for d in manifest.demands if project_name(d.name) in wanted)
-    return tuple(dict.fromkeys(demands))
+            wanted = {*usage.importers, *MACHINE} - {package_name(each.name) for each in found}
+            found += (each for each in manifest.requirements if package_name(each.name) in wanted)
+    return tuple(dict.fromkeys(found))
 
 
-def frameworks_of(demands: tuple[Demand, ...], usage: Usage) -> tuple[str, ...]:
+def frameworks_of(requirements: tuple[Requirement, ...], usage: Usage) -> tuple[str, ...]:
     """The one that most files import, and any other that is both required and imported."""
     counts = usage.importers.copy()
-    required = {project_name(each.name) for each in demands}
-    backend = next(
-        (name for name in ("tensorflow", "torch", "jax") if name in required), "tensorflow"
+    required = {family_name(each.name) for each in requirements if not each.is_constraint}
+    for spec in specs():
+        # Using a package is using the framework that it runs on.
+        backend = next(
+            (name for name in spec.backends if name in required), next(iter(spec.backends), None)
+        )
+        if framework := spec.builds_on or backend:
+            counts[framework] += counts[spec.name] or spec.name in required
+            required |= {framework} if spec.builds_on and spec.name in required else set()
+    names = (spec.name for spec in frameworks() if spec.import_name)
+    ranked = sorted(names, key=lambda name: (-counts[name], name not in required))
+    first = ranked[:1] if counts[ranked[0]] or ranked[0] in required else []
+    return tuple(
+        dict.fromkeys([*first, *(name for name in ranked if name in required and counts[name])])
     )
-    counts[backend] += counts["keras"] or "keras" in required
-    counts["torch"] += counts["torchvision"]
-    ranked = sorted(WITH_READER, key=lambda name: (-counts[name], name not in required))
-    found = [name for name in ranked if name in required and counts[name]]
-    if counts[ranked[0]] or ranked[0] in required:
-        found.insert(0, ranked[0])
-    return tuple(dict.fromkeys(found))
+
+
+def gpu_packages_of(requirements: tuple[Requirement, ...]) -> tuple[str, ...]:
+    """Those that are not frameworks whose use is followed in the source."""
+    asked = (spec_of(each.name) for each in requirements if not each.is_constraint)
+    own = (
+        s.name for s in asked if s.has_gpu_code and not (s.kind == "framework" and s.import_name)
+    )
+    return tuple(dict.fromkeys(own))

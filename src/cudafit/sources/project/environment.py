@@ -1,15 +1,15 @@
-"""Sets a project beside a machine: which of its packages and tools bear on the project."""
+"""Puts a project on a machine, with those of its packages and tools that matter to the project."""
 
 from __future__ import annotations
 
 from msgspec.structs import replace
 
-from cudafit.catalog.packages import project_name
+from cudafit.catalog.specs import package_name, spec_of
 from cudafit.host.host import Host
 from cudafit.model.environment import Environment, Python
 from cudafit.model.machine import Machine, MachineOverrides, Tool
-from cudafit.model.project import BY_TORCH, FROM_SHELL, ArchFlagGroup, Flag, NamedTool, Project
-from cudafit.sources.arch_flags import from_torch_list
+from cudafit.model.project import ArchFlagGroup, Flag, NamedTool, Project
+from cudafit.sources.arch_flags import from_arch_list
 from cudafit.sources.machine.overrides import apply_overrides
 from cudafit.sources.project.artifacts import framework_libraries, read_artifacts, read_cxx11
 from cudafit.sources.project.tree import Tree
@@ -22,7 +22,7 @@ def project_environment(
     start: Environment,
     overrides: MachineOverrides,
 ) -> Environment:
-    """`start` is the machine as it was read, before the description is laid over it."""
+    """`start` is the machine as it was read, before the overrides are applied."""
     host, env = tree.host, apply_overrides(start, overrides)
     machine = env.machine
     same_system = (machine.os == "windows", machine.arch) == (
@@ -32,7 +32,7 @@ def project_environment(
     if not same_system:
         machine = replace(machine, tools=None, cuda=overrides.cuda, glibc=None)
         env = replace(env, packages=(), python=Python(overrides.python), gaps=())
-    elif overrides.python and env.to_install:
+    elif overrides.python and overrides.python != start.python.version:
         env = replace(env, packages=(), python=Python(overrides.python))
     elif overrides.gpus and overrides.driver and not machine.tool("nvcc"):
         # The machine that is described may well have what this one lacks.
@@ -58,38 +58,38 @@ def project_environment(
         python=env.python if needs_headers else replace(env.python, has_headers=None),
         project=project,
         compiling=project.compiles,
-        to_install=False,
         gaps=(*env.gaps, *dict.fromkeys(tree.gaps)),
     )
 
 
 def _relevant(env: Environment, project: Project) -> Environment:
-    """A fault of a GPU package that the project does not use is none of its business."""
-    used = {*project.imports, *(project_name(demand.name) for demand in project.demands)}
-    used &= {project_name(p.name) for p in env.packages if not (p.build and p.build.framework)}
+    """A fault of a GPU package that the project does not use does not matter to it."""
+    used = {*project.imports, *(package_name(each.name) for each in project.requirements)}
+    used &= {package_name(p.name) for p in env.packages if not (p.build and p.build.framework)}
     packages = tuple(
         package
         for package in env.packages
         if package.build is None
         or package.build.framework in project.frameworks
-        or (project.frameworks and project_name(package.name) in used)
+        or (project.uses_gpu_packages and package_name(package.name) in used)
     )
     gone = {package.name for package in env.packages} - {package.name for package in packages}
     return replace(
         env,
         python=env.python if project.frameworks else replace(env.python, foreign_commands=()),
-        packages=packages if project.frameworks else (),
+        packages=packages if project.uses_gpu_packages else (),
         gaps=tuple(gap for gap in env.gaps if gap.subject not in gone),
-        assumed=env.assumed if project.frameworks else (),
+        assumed=env.assumed if project.uses_gpu_packages else (),
     )
 
 
-def _in_this_shell(host: Host, flag_group: ArchFlagGroup) -> ArchFlagGroup:
-    images = from_torch_list(host.variables.get("TORCH_CUDA_ARCH_LIST", ""))
-    if flag_group.setting != BY_TORCH or images is None:
-        return flag_group
-    flag = Flag(line=flag_group.line, start=0, end=0, images=images, form="fixed")
-    return replace(flag_group, setting=FROM_SHELL, flags=(flag,), computed=False)
+def _in_this_shell(host: Host, group: ArchFlagGroup) -> ArchFlagGroup:
+    extensions = spec_of(group.framework).extensions
+    variable = (extensions and extensions.arch_variable) or ""
+    if (images := from_arch_list(host.variables.get(variable, ""))) is None:
+        return group
+    flag = Flag(line=group.line, start=0, end=0, images=images, form="fixed")
+    return replace(group, setting=variable, flags=(flag,), computed=False)
 
 
 def _looked_for(host: Host, named: NamedTool, overrides: MachineOverrides) -> NamedTool:

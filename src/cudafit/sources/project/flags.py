@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudafit.catalog.specs import arch_variables, specs
 from cudafit.model.code import Fatbins
 from cudafit.model.project import ArchFlagGroup, Flag, Form
-from cudafit.sources.arch_flags import FLAG, fatbins_of, from_nvcc, from_torch_list
+from cudafit.sources.arch_flags import FLAG, fatbins_of, from_arch_list, from_nvcc
 from cudafit.sources.project.layout import laid_out
 from cudafit.sources.project.statements import Statement
 from cudafit.sources.project.tree import line_at
@@ -22,7 +23,7 @@ _END = r"(?![\w.(+])"
 _GENERATION = (
     r"(?:Kepler|Maxwell|Pascal|Volta|Turing|Ampere|Ada|Hopper|Blackwell|Rubin)(?:\+Te\w+)?"
 )
-_TF_ITEM = rf'(?:sm_|compute_)?{_NUMBER}{_END}|CudaVersion\("{_NUMBER}"\)'
+_CAPABILITY_ITEM = rf'(?:sm_|compute_)?{_NUMBER}{_END}|CudaVersion\("{_NUMBER}"\)'
 _UNRESOLVED = re.compile(
     r"""(?<!\w)(?:-arch|--gpu-architecture|-gencode|--generate-code)[\s=,'"]+(?:arch=)?(?:sm_|compute_)?"""
     r"""(?:[$%{`]|['"]\s*\+|native|all\b)|arch=compute_\D"""
@@ -40,7 +41,7 @@ def _from_cmake(word: str) -> Fatbins | None:
     return _named(word, *kinds.get(word.partition("-")[2], ("sm", "compute")))
 
 
-def _from_tensorflow(word: str) -> Fatbins | None:
+def _from_capability(word: str) -> Fatbins | None:
     return _named(word, "sm") if word.startswith("sm_") else _named(word, "sm", "compute")
 
 
@@ -56,12 +57,16 @@ class _Setting(NamedTuple):
     family: str = ""
 
 
-_TORCH_ITEM = rf"(?:[1-9]\d?\.\d[af]?(?:\+PTX)?|{_GENERATION}){_END}"
+_ARCH_LIST_ITEM = rf"(?:[1-9]\d?\.\d[af]?(?:\+PTX)?|{_GENERATION}){_END}"
 _BAZEL_NAME = r"(?:sm|compute)_[1-9]\d\d?[af]?"
 _SETTINGS = (
-    _Setting(r"TORCH_CUDA_ARCH_LIST", _TORCH_ITEM, from_torch_list, ";"),
-    _Setting(r"(?i:cuda_select_nvcc_arch_flags)(?:\(\s*\w+)", _TORCH_ITEM, from_torch_list, ";"),
-    _Setting(r"(?:TF|HERMETIC)_CUDA_(?:COMPUTE_)?CAPABILITIES", _TF_ITEM, _from_tensorflow, ","),
+    *(_Setting(name, _ARCH_LIST_ITEM, from_arch_list, ";") for name in arch_variables()),
+    _Setting(r"(?i:cuda_select_nvcc_arch_flags)(?:\(\s*\w+)", _ARCH_LIST_ITEM, from_arch_list, ";"),
+    *(
+        _Setting(spec.extensions.source_arch_variable, _CAPABILITY_ITEM, _from_capability, ",")
+        for spec in specs()
+        if spec.extensions and spec.extensions.source_arch_variable
+    ),
     _Setting(
         r"(?:CMAKE_)?CUDA_ARCHITECTURES|CUDAARCHS",
         rf"[1-9]\d\d?[af]?(?:-real|-virtual)?{_END}",

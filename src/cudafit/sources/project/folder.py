@@ -11,13 +11,20 @@ import msgspec
 from msgspec.structs import replace
 
 from cudafit.binary import elf
-from cudafit.model.evidence import Gap
+from cudafit.catalog.specs import specs
+from cudafit.model.evidence import Gap, Location
 from cudafit.model.progress import Progress, counted
-from cudafit.model.project import BY_TORCH, ApiUse, ArchFlagGroup, Location, Manifest, Project
+from cudafit.model.project import ApiUse, ArchFlagGroup, Manifest, Project
 from cudafit.model.text import decoded
 from cudafit.sources.project.builds import Settings, read_settings
 from cudafit.sources.project.containers import gpuless_services, read_stages
-from cudafit.sources.project.dependencies import bears, frameworks_of, is_leftover, usual_demands
+from cudafit.sources.project.dependencies import (
+    frameworks_of,
+    gpu_packages_of,
+    is_leftover,
+    is_relevant,
+    usual_requirements,
+)
 from cudafit.sources.project.flags import is_too_much
 from cudafit.sources.project.manifests import read_manifests
 from cudafit.sources.project.readme import read_readme
@@ -63,7 +70,7 @@ class ProjectReader:
         tree, name = self._tree, path.rpartition("/")[2]
         if kind == "bare":
             head = tree.head(path)
-            self.programs += [path] * head.startswith(elf.MAGIC)
+            self.programs += [path] if head.startswith(elf.MAGIC) else []
             if not (_SHEBANG.match(head) or name in ("BUILD", "WORKSPACE")):
                 return
             kind = "shell" if head.startswith(b"#!") else "python"
@@ -137,18 +144,20 @@ class ProjectReader:
         for path in (path for path in tree.of("docker") if not is_side(path)):
             own = read_stages(path, tree.tidy_text(path), manifests, compiles)
             stages += own
-            if own and own[-1].demands:
-                manifests.append(Manifest(path=path, kind="image", demands=own[-1].demands))
+            if own and own[-1].requirements:
+                manifests.append(
+                    Manifest(path=path, kind="image", requirements=own[-1].requirements)
+                )
         readmes = (read_readme(p, tree.tidy_text(p)) for p in tree.of("readme") if "/" not in p)
         manifests += filter(None, readmes)
-        demands = usual_demands(manifests, usage)
-        frameworks = frameworks_of(demands, usage)
-        uses = [use for use in usage.uses() if bears(use.package, frameworks)]
-        for use in [use for use in uses if is_leftover(use, uses, demands, usage)]:
+        requirements = usual_requirements(manifests, usage)
+        frameworks = frameworks_of(requirements, usage)
+        uses = [use for use in usage.uses() if is_relevant(use.package, frameworks)]
+        for use in [use for use in uses if is_leftover(use, uses, requirements, usage)]:
             uses.remove(use)
             location = use.locations[0]
             text = f"{location} needs {use.package}{use.versions} for {location.text}"
-            tree.gaps.append(Gap(f"{text}, and is taken for a leftover.", "program", None, False))
+            tree.gaps.append(Gap(f"{text}, and is treated as a leftover.", "program", None, False))
         return Project(
             name=tree.host.name(tree.root) or "project",
             compiles=compiles,
@@ -160,35 +169,46 @@ class ProjectReader:
             frameworks=frameworks,
             imports=tuple(usage.importers),
             uses=(*uses, *self._python_2(manifests)),
-            mixed_keras=tuple(usage.keras.values()) if len(usage.keras) > 1 else (),
+            gpu_packages=gpu_packages_of(requirements),
+            mixed_implementations=usage.mixed_implementations(),
             device_settings=tuple(settings.devices),
             manifests=tuple(manifests),
-            demands=demands,
+            requirements=requirements,
             stages=tuple(stages),
             gpuless_services=tuple(gpuless_services(tree, stages)),
         )
 
     def _flag_groups(self) -> Iterator[ArchFlagGroup]:
-        by_torch = {
-            posixpath.dirname(path): (path, text)
+        builders = {
+            s.extensions.builder: s.name for s in specs() if s.extensions and s.extensions.builder
+        }
+        by_framework = {
+            posixpath.dirname(path): (path, text, builder)
             for path, text in self._builders.items()
-            if path.endswith("setup.py") and "CUDAExtension" in text
+            for builder in builders
+            if path.endswith("setup.py") and builder in text
         }
         for flag_group in self._settings.flag_groups:
             folder, language = posixpath.dirname(flag_group.path), self.languages[flag_group.path]
-            unused = folder in by_torch and "cmake" not in by_torch[folder][1].lower()
+            unused = folder in by_framework and "cmake" not in by_framework[folder][1].lower()
             # Beside a package that compiles, one in a subfolder is an extra, installed apart.
             unused = unused and language == "cmake"
-            unused |= "" in by_torch and flag_group.path.endswith("/setup.py")
+            unused |= "" in by_framework and flag_group.path.endswith("/setup.py")
             if is_aside(flag_group.path):
                 flag_group = replace(flag_group, role="aside")
             elif language == "docker" or unused or is_side(flag_group.path):
                 flag_group = replace(flag_group, role="other")
             yield flag_group
-        for path, text in by_torch.values():
+        for path, text, builder in by_framework.values():
             if not any(flag_group.path == path for flag_group in self._settings.flag_groups):
-                line = line_at(text, text.rindex("CUDAExtension"))
-                yield ArchFlagGroup(path=path, line=line, setting=BY_TORCH, computed=True)
+                line = line_at(text, text.rindex(builder))
+                yield ArchFlagGroup(
+                    path=path,
+                    line=line,
+                    setting=builder,
+                    framework=builders[builder],
+                    computed=True,
+                )
 
     def _python_2(self, manifests: list[Manifest]) -> Iterator[ApiUse]:
         """A stray old script does not make a project Python 2."""
@@ -196,7 +216,9 @@ class ProjectReader:
         locations = tuple(location for location in usage.python_2 if location.line)
         if not locations:
             return
-        stated = [d.versions for each in manifests for d in each.demands if d.name == "python"]
+        stated = [
+            d.specifier for each in manifests for d in each.requirements if d.name == "python"
+        ]
         many = len(usage.python_2) * 10 >= len(self._tree.of("python"))
         texts = (self._tree.text(path) for path in self._tree.of("python") if not is_side(path))
         if (many or locations[0].path.endswith("setup.py")) and not (
@@ -211,9 +233,9 @@ class ProjectReader:
             )
         else:
             more = len(usage.python_2) - 1
-            text = f"{locations[0]} is Python 2" + f", as are {more} more files" * bool(more)
+            text = f"{locations[0]} is Python 2" + (f", as are {more} more files" if more else "")
             self._tree.gaps.append(
-                Gap(f"{text}; the rest is taken for Python 3.", "program", None, False)
+                Gap(f"{text}; the rest is treated as Python 3.", "program", None, False)
             )
 
     def _empty_submodules(self) -> Iterator[Location]:

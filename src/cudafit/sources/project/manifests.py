@@ -1,7 +1,5 @@
 """What a repository's requirement files, package metadata and lock files say that it needs."""
 
-from __future__ import annotations
-
 import ast
 import configparser
 import json
@@ -12,33 +10,23 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
 
-from cudafit.catalog.packages import is_watched
-from cudafit.model.package import normalised
-from cudafit.model.project import Demand, Location, Manifest
+from cudafit.catalog.specs import is_watched, specs
+from cudafit.model.project import Manifest
 from cudafit.sources.project.tree import Tree, is_side, line_at
-from cudafit.sources.requirements import INCLUDE, NOT_A_NAME, entries, not_carried
+from cudafit.sources.requirements import (
+    RequirementsReader,
+    TooManyRequirements,
+    entries,
+    not_carried,
+)
 
 _Kind = Literal["requirements", "metadata", "environment", "lock"]
-_INDEX = re.compile(r"(?:(-i|--index-url|--extra-index-url)|-f|--find-links)[ =]*(\S+)")
 _FOR_OTHERS = re.compile(r"(?i)dev|test|doc|lint|cpu|mac|rocm|optional|extra|build|\bci\b")
 _CONDA = re.compile(r"(?:[\w/-]+::)?([\w.-]+)\s*(?:(==?|\s)\s*(\d[\w.*]*)(?:[= ].*)?|([<>!~].*))?")
-_PIN = re.compile(
-    r"""(?i)(?:torch|tensorflow|jax|cupy|onnxruntime|cuda)[\w-]{0,20} ?[=<~]=? ?["'^]{0,2}\d"""
-)
-_CONDA_NAMES = {
-    "pytorch": "torch",
-    "pytorch-gpu": "torch",
-    "keras-gpu": "keras",
-    "cudatoolkit": "cuda",
-    "pytorch-cuda": "cuda",
-    "cuda-toolkit": "cuda",
-    "cuda-version": "cuda",
-}
-_MOST_DEMANDS = 2000
+_CUDA_IN_CONDA = ("cudatoolkit", "cuda-toolkit", "cuda-version")
 MACHINE = ("python", "cuda", "cudnn")
-"""Demands that are not for pip."""
+"""The names of requirements that are not for pip."""
 # The parser takes about a second over this much.
 _MOST_YAML = 256 << 10
 
@@ -47,23 +35,16 @@ class Unparsable(Exception):
     pass
 
 
-def demand(text: str, path: str, line: int | None) -> Demand | None:
-    try:
-        requirement = Requirement(text)
-    except InvalidRequirement:
-        return None
-    location = Location(path, line, text)
-    return (
-        None
-        if requirement.url
-        else Demand(normalised(requirement.name), str(requirement.specifier), location)
-    )
+def _name_in_pip(name: str) -> str:
+    if name in _CUDA_IN_CONDA or any(name in spec.conda_cuda_names for spec in specs()):
+        return "cuda"
+    return next((spec.name for spec in specs() if name in spec.conda_names), name)
 
 
 def from_conda(spec: str) -> str | None:
     """In pip's syntax. Only what bears on GPU work, since conda has other names for the rest."""
     found = _CONDA.fullmatch(spec.strip())
-    name = found and _CONDA_NAMES.get(found[1].lower(), found[1].lower())
+    name = found and _name_in_pip(found[1].lower())
     if not (found and name and (name in MACHINE or is_watched(name))):
         return None
     return f"{name}=={found[3].rstrip('.*')}.*" if found[3] else name + (found[4] or "")
@@ -102,18 +83,26 @@ def read_manifests(tree: Tree) -> list[Manifest]:
         reader = _Reader(tree, path)
         try:
             kind = reader.read()
-        except Unparsable as error:
+        except (Unparsable, TooManyRequirements) as error:
             tree.skip(path, f"{error}, so its requirements are not known", reader.may_pin())
             continue
-        if reader.demands or reader.indexes:
+        lines = reader.lines
+        if lines.requirements or lines.indexes:
+            left_out = (
+                *lines.left_out,
+                *lines.invalid,
+                *(r.origin for r in lines.requirements if r.url),
+            )
             named = path.rpartition("requirements")[2] if kind == "requirements" else _name(path)
             manifests.append(
                 Manifest(
                     path=path,
                     kind=kind,
-                    demands=tuple(dict.fromkeys(reader.demands)),
-                    indexes=tuple(reader.indexes),
-                    left_out=tuple(reader.left_out),
+                    requirements=tuple(
+                        dict.fromkeys(each for each in lines.requirements if not each.url)
+                    ),
+                    indexes=tuple(lines.indexes),
+                    left_out=tuple(map(not_carried, left_out)),
                     aside=is_side(path) or bool(_FOR_OTHERS.search(named + " " + _name(path))),
                 )
             )
@@ -127,19 +116,24 @@ def _name(path: str) -> str:
 class _Reader:
     def __init__(self, tree: Tree, path: str) -> None:
         self._tree, self._path, self._text = tree, path, tree.tidy_text(path)
-        self._seen = {path}
-        self.demands: list[Demand] = []
-        self.indexes: list[Location] = []
-        self.left_out: list[str] = []
+        self.lines = RequirementsReader(
+            lambda at, name: posixpath.normpath(posixpath.join(posixpath.dirname(at), name)),
+            self._read_included,
+        )
 
     def may_pin(self) -> bool:
         """Whether it seems to hold a GPU package to some version."""
-        return bool(_PIN.search(self._text))
+        names = "|".join(spec.name for spec in specs() if spec.has_gpu_code)
+        return bool(
+            re.search(
+                rf"""(?i)(?:{names}|cuda)[\w-]{{0,20}} ?[=<~]=? ?["'^]{{0,2}}\d""", self._text
+            )
+        )
 
     def read(self) -> _Kind:
         name = _name(self._path)
         if name.endswith((".txt", ".in")):
-            self._lines(self._path, entries(self._text))
+            self.lines.add(self._path, entries(self._text))
             return "requirements"
         if "lock" in name:
             self._add(self._locked(name))
@@ -158,39 +152,16 @@ class _Reader:
             flag_groups = (re.escape(text), rf"(?im)^\W*(?:name\W+)?(?:py)?{name}\b")
             found = next(filter(None, (re.search(each, self._text) for each in flag_groups)), None)
             line = found and line_at(self._text, found.end())
-            self._lines(self._path, ((line, entry) for _, entry in entries(text)))
+            self.lines.add(self._path, ((line, entry) for _, entry in entries(text)))
 
-    def _lines(self, path: str, lines: Iterable[tuple[int | None, str]]) -> None:
-        for number, line in lines:
-            if len(self.demands) >= _MOST_DEMANDS:
-                raise Unparsable(f"it lists over {_MOST_DEMANDS:,} packages")
-            if included := INCLUDE.fullmatch(line) or re.fullmatch(r"(?:-c|file:) *(.+)", line):
-                self._include(path, included[1].strip("'\""), constraints=line[:2] == "-c")
-            elif index := _INDEX.fullmatch(line):
-                option = "--extra-index-url" if index[1] else "--find-links"
-                self.indexes.append(Location(path, number, f"{option} {index[2]}"))
-            elif not NOT_A_NAME.match(line) and (
-                found := demand(line.split(" --")[0], path, number)
-            ):
-                self.demands.append(found)
-            else:
-                self.left_out.append(not_carried(line, path))
-
-    def _include(self, path: str, name: str, constraints: bool) -> None:
-        other = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-        host, full = self._tree.host, self._tree.full(other)
-        if other in self._seen or len(self._seen) > 100:
-            return
-        self._seen.add(other)
-        if "\0" in name or not (
-            host.is_file(full) and host.inside(host.real(full), self._tree.root)
-        ):
-            self.left_out.append(f"{path} includes a file that is not in the folder.")
-            return
-        before = len(self.demands)
-        self._lines(other, entries(self._tree.tidy_text(other)))
-        if constraints:
-            self.demands[before:] = [d for d in self.demands[before:] if is_watched(d.name)]
+    def _read_included(self, path: str) -> str | None:
+        host, full = self._tree.host, self._tree.full(path)
+        is_inside = (
+            "\0" not in path
+            and host.is_file(full)
+            and host.inside(host.real(full), self._tree.root)
+        )
+        return self._tree.tidy_text(path) if is_inside else None
 
     def _parsed(self) -> Any:
         try:

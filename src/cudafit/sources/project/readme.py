@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import re
 
-from cudafit.model.project import Demand, Location, Manifest
+from cudafit.catalog.specs import specs
+from cudafit.model.evidence import Location
+from cudafit.model.project import Manifest
+from cudafit.model.requirement import Requirement
+from cudafit.sources.project.manifests import MACHINE
 
+_NAMES = {
+    alias: spec.name
+    for spec in specs()
+    if spec.extensions or spec.backends
+    for alias in (spec.name, spec.title.lower())
+} | {name: name for name in MACHINE}
 _STATED = re.compile(
-    r"(?i)(?<![\w/=.-])(pytorch|torch|tensorflow(?:-gpu)?|keras|python|cuda|cudnn)"
+    rf"(?ai)(?<![\w/=.-])({'|'.join(_NAMES)})(?:-gpu)?"
     r"(?:[ :*`(\]-]|version|toolkit){0,12}?(>=|==?|≥|>)? ?v?(\d\d?(?:\.\d\d?){0,2})(?!\d)"
     r"(?:\.x)?(?: or (\d\.\d\d?))?(\+(?!c)|\)? (?:or|and) (?:higher|later|newer|above|greater))?"
 )
@@ -16,7 +26,7 @@ _ABOUT_NEEDS = re.compile(r"(?i)requir|prerequisite|depend|install|environment|t
 
 
 def read_readme(path: str, text: str) -> Manifest | None:
-    found: dict[str, Demand] = {}
+    found: dict[str, Requirement] = {}
     heading, fenced = "", False
     for number, line in enumerate(text.split("\n"), 1):
         line = line[:2000]
@@ -25,9 +35,10 @@ def read_readme(path: str, text: str) -> Manifest | None:
         if not (_ABOUT_NEEDS.search(heading) or _ABOUT_NEEDS.search(line)):
             continue
         for stated in _STATED.finditer(re.sub(r"\w+://\S+", "", line)):
-            name = stated[1].lower().removeprefix("py" * (stated[1].lower() == "pytorch"))
-            name, version = name.removesuffix("-gpu"), stated[4] or stated[3]
+            name, version = _NAMES[stated[1].casefold()], stated[4] or stated[3]
             at_least = stated[5] or stated[2] in (">=", "≥", ">")
             versions = f">={version}" if at_least else f"=={version}.*"
-            found.setdefault(name, Demand(name, versions, Location(path, number, name + versions)))
-    return Manifest(path=path, kind="readme", demands=tuple(found.values())) if found else None
+            found.setdefault(
+                name, Requirement(name, versions, origin=Location(path, number, name + versions))
+            )
+    return Manifest(path=path, kind="readme", requirements=tuple(found.values())) if found else None

@@ -10,22 +10,33 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from cudafit.catalog.apis import Api, api_of, apis, modules_with_apis
-from cudafit.catalog.frameworks import IMPORTED
-from cudafit.model.project import ApiUse, Location
+from cudafit.catalog.facts import Api, api_of, apis, modules_with_apis
+from cudafit.catalog.specs import PackageSpec, SecondImplementation, specs
+from cudafit.model.evidence import Location
+from cudafit.model.project import ApiUse
 from cudafit.sources.project.statements import blanked, statements
 from cudafit.sources.project.tree import line_at
 
 MOST_LOCATIONS = 3
 _IMPORT = re.compile(r"import (?:\([^)]*\)|.*)")
 _FROM = re.compile(r"[ \t]*(?:from +([\w.]+) +)?")
-_GUARD = re.compile(r"(?i)^(?:try|except)\b|version|hasattr|available|tf_?[12]|legacy|^#")
-_KERAS_PARTS = r"keras(?:\.| import .*\b)(?:layers|models|optimizers|Model|Sequential|Input)\b"
+_VERSION_GUARDS = "".join(f"|{spec.version_guard}" for spec in specs() if spec.version_guard)
+_GUARD = re.compile(rf"(?i)^(?:try|except)\b|version|hasattr|available|legacy|^#{_VERSION_GUARDS}")
 _PRINT = re.compile(r"print (?![ \t]*[(=,)#\r\n]|in |is |if |and |or )")
 _PYTHON_2 = re.compile(
     r"(?m)^[ \t]*(?:print [ \t]*(?![ \t]*[(=)]|i[nsf] |and |or )|except [\w.]+, *\w+:)"
 )
 _PYTHON_3 = re.compile(r"""f(?<=[ (]f)["']|\) -> |\basync def """)
+
+
+@cache
+def _import_names() -> dict[str, str]:
+    return {spec.import_name: spec.name for spec in specs() if spec.import_name}
+
+
+@cache
+def _with_two_implementations() -> list[PackageSpec]:
+    return [spec for spec in specs() if spec.second_implementation]
 
 
 def _imports(text: str) -> Iterator[tuple[int, str, str, str]]:
@@ -43,7 +54,7 @@ def _imported(before: str, names: str) -> list[tuple[str, str, str]]:
     for name, alias in re.findall(r"([\w.]+)(?: +as +(\w+))?", names.partition("#")[0]):
         full = f"{lead[1]}.{name}" if lead and lead[1] else name
         top = full.partition(".")[0]
-        if lead and top in IMPORTED:
+        if lead and top in _import_names():
             found.append((full, alias or name, full) if alias or lead[1] else (full, top, top))
     return found
 
@@ -63,11 +74,14 @@ class Usage:
 
     def __init__(self) -> None:
         self.importers: Counter[str] = Counter()
-        self.keras: dict[str, Location] = {}
-        """Where layers or models are first taken from each Keras."""
+        self._taken_from: dict[str, tuple[str, Location]] = {}
+        """Where classes are first taken from each implementation of a package."""
         self.python_2: list[Location] = []
         self._spots: dict[Api, list[Location]] = {}
         self._defined: set[Api] = set()
+
+    def mixed_implementations(self) -> tuple[tuple[str, Location], ...]:
+        return tuple(self._taken_from.values()) if len(self._taken_from) > 1 else ()
 
     def uses(self) -> list[ApiUse]:
         return [
@@ -86,9 +100,10 @@ class Usage:
         self._language(path, text)
         imports = list(_imports(text))
         tops = {full.partition(".")[0] for _, full, _, _ in imports}
-        self.importers.update(tops)
-        if len(self.keras) < 2 and tops & {"keras", "tensorflow"} and "keras" in text:
-            self._keras(path, text)
+        self.importers.update(_import_names()[top] for top in tops)
+        for spec in _with_two_implementations() if tops and len(self._taken_from) < 2 else ():
+            if spec.second_implementation and spec.name in text:
+                self._implementations(path, text, spec, spec.second_implementation)
         names = {full for _, full, _, _ in imports}
         for alias, module in {alias: module for _, _, alias, module in imports}.items():
             if module in modules_with_apis():
@@ -105,7 +120,7 @@ class Usage:
         plain = blanked(text, "native")
         for step in statements(plain, "native"):
             # An include guard, or a test for CUDA, spans the file and chooses no version.
-            if any(re.search(r"(?i)version|torch_m", b.condition) for b in step.branches):
+            if any(re.search(r"(?i)version|_m(?:aj|in)or", b.condition) for b in step.branches):
                 continue
             for name, row in names.items():
                 if name not in step.text:
@@ -156,22 +171,29 @@ class Usage:
                 if self._wants(row) and not re.search(asked, text):
                     self._add(row, Location(path, line_at(code, step.start + at), name))
 
-    def _keras(self, path: str, text: str) -> None:
+    def _implementations(
+        self, path: str, text: str, spec: PackageSpec, second: SecondImplementation
+    ) -> None:
+        classes = rf"(?:\.| import .*\b)(?:{'|'.join(second.classes)})\b"
+        inside = "|".join(map(re.escape, second.modules))
         patterns = {
-            "keras": rf"(?m)^(?:from|import) {_KERAS_PARTS}",
-            "tf.keras": rf"(?m)^[^#\n'\"]*?\b(?:tf|tensorflow)\.{_KERAS_PARTS}",
+            spec.name: rf"(?m)^(?:from|import) {spec.import_name}{classes}",
+            second.modules[0]: rf"(?m)^[^#\n'\"]*?\b(?:{inside}){classes}",
         }
         for name, pattern in patterns.items():
-            seems = name == "keras" or "f.keras" in text or "w.keras" in text
-            if name not in self.keras and seems and (found := re.search(pattern, text)):
-                self.keras[name] = Location(path, line_at(text, found.start()), name)
+            seems = name == spec.name or any(module in text for module in second.modules)
+            if name not in self._taken_from and seems and (found := re.search(pattern, text)):
+                self._taken_from[name] = (
+                    spec.name,
+                    Location(path, line_at(text, found.start()), name),
+                )
 
     def _language(self, path: str, text: str) -> None:
         builds = path.endswith("setup.py")
         if not path.endswith(".py") or not (builds or ("print " in text and _PRINT.search(text))):
             return
         if len(self.python_2) >= MOST_LOCATIONS and not builds:
-            self.python_2 += [Location(path, None, "")] * bool(_PYTHON_2.search(text))
+            self.python_2 += [Location(path, None, "")] if _PYTHON_2.search(text) else []
             return
         code = blanked(text, "python-code")
         # Blanking turns print "text" into a print with nothing after it, which still matches.

@@ -1,0 +1,46 @@
+"""Turns the catalog's TOML files into JSON tables, so that no command has to parse TOML.
+
+The build of the wheel runs this file by itself, so it imports nothing from cudafit.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CATALOG = Path(__file__).parent
+
+
+def _table_of(path: Path) -> str:
+    return "messages" if path.parent.name == "messages" else path.stem
+
+
+def table_names() -> list[str]:
+    return sorted({"date", *map(_table_of, CATALOG.rglob("*.toml"))})
+
+
+def compile_table(name: str) -> bytes:
+    """The rows of every NAME.toml. The table `date` is the latest day that a row was checked."""
+    if name == "date":
+        texts = (path.read_text("utf-8") for path in CATALOG.rglob("*.jsonl"))
+        days = [json.loads(line)["checked"] for text in texts for line in text.splitlines()]
+        return json.dumps([max(days)]).encode()
+    paths = sorted(path for path in CATALOG.rglob("*.toml") if _table_of(path) == name)
+    rows = [row for path in paths for row in _rows(path)]
+    return json.dumps(rows, default=str, separators=(",", ":")).encode()
+
+
+def _rows(path: Path) -> list[dict[str, Any]]:
+    """A file's top-level keys are defaults for its rows, and so is the package of its folder."""
+    defaults = tomllib.loads(path.read_text("utf-8"))
+    if path.name == "package.toml":
+        return [{"name": path.parent.name, **defaults}]
+    if path.parent.parent.name == "packages" and path.stem != "messages":
+        defaults.setdefault("package", path.parent.name)
+    rows = defaults.pop("row")
+    return [defaults | row for row in rows]

@@ -1,0 +1,211 @@
+"""The only place where a name and a version become builds."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from cudafit.catalog.specs import family_name, spec_of
+from cudafit.catalog.tables import CATALOG
+from cudafit.model.machine import Machine
+from cudafit.model.package import Build, Package
+from cudafit.model.ranges import matches, public, version_key
+from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version, decode_hook
+
+CUDA_EXTRA = re.compile("cu|ctk")
+"""Matches the names of the extras that choose a CUDA version or bring its libraries."""
+
+
+class Release(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    cache_hash=True,
+):
+    """One build of one release, for one system and processor."""
+
+    name: str
+    version: str
+    """As pip is to be asked for it: 2.5.1, or 2.5.1+cu121 on upstream's own site."""
+    os: Literal["linux", "windows"]
+    arch: str
+    pythons: tuple[Version, ...]
+    """The minor versions for which it has a wheel."""
+    index_url: str | None = None
+    find_links: str | None = None
+    wheel_url: str | None = None
+    """For a wheel that no index lists; {python} stands for a tag such as cp311."""
+    glibc: Version | None = None
+    released: datetime.date | None = None
+    requires: tuple[str, ...] = ()
+    """Those of its requirements, markers and extras included, that bear on GPU work."""
+    build: Build | None = None
+    finds_wheels: bool = False
+    """It finds the libraries of NVIDIA's wheels with no variable set and no call made."""
+    like: str | None = None
+    """The version of the sibling from which an inferred row takes what it does not state."""
+    basis: Literal["measured", "inferred", "documented"]
+    sha256: str | None = None
+    source: str
+    """The wheel's file name, or the document."""
+    checked: datetime.date
+
+    @property
+    def is_on_pypi(self) -> bool:
+        return not (self.index_url or self.find_links or self.wheel_url)
+
+    @property
+    def cuda(self) -> Version | None:
+        return self.build.cuda if self.build else None
+
+    def is_for(self, machine: Machine) -> bool:
+        return (self.os, self.arch) == (wheel_system(machine), machine.arch or "x86_64")
+
+    def package(self) -> Package:
+        """What the rules judge in its place before it is installed."""
+        return _package(self)
+
+
+_DECODER = msgspec.json.Decoder(Release, dec_hook=decode_hook)
+
+
+def wheel_system(machine: Machine) -> str:
+    """The system whose wheels a machine takes."""
+    return "linux" if machine.os in ("wsl", None) else str(machine.os)
+
+
+@cache
+def _package(row: Release) -> Package:
+    spec, build = spec_of(row.name), row.build
+    if build:
+        framework = spec.name if spec.kind == "framework" else None
+        build = replace(build, framework=framework, extends=spec.builds_on, code_source=row.basis)
+        # An extension's framework has loaded CUDA's libraries before it.
+        build = replace(build, links=()) if spec.builds_on else build
+    platform = f"manylinux_{row.glibc.major}_{row.glibc.minor}" if row.glibc else "linux"
+    platform = "win_amd64" if row.os == "windows" else f"{platform}_{row.arch}"
+    tags = _tags(row.pythons, platform)
+    return Package(
+        row.name, row.version, tags=tags, requires=row.requires, build=build, basis="requested"
+    )
+
+
+@cache
+def _tags(pythons: tuple[Version, ...], platform: str) -> tuple[str, ...]:
+    return tuple(f"cp{each.major}{each.minor}-none-{platform}" for each in pythons)
+
+
+def folder_of(name: str) -> Path:
+    """Where the builds of a package are, or those of NVIDIA's cuDNN wheels."""
+    return CATALOG / ("nvidia/cudnn_wheels" if name == "cudnn" else f"packages/{name}")
+
+
+@cache
+def releases(name: str) -> tuple[Release, ...]:
+    """Newest first; of one version, PyPI's build first, and then by CUDA version, newest first.
+
+    `name` is that of a folder. A row in builds.jsonl replaces the same one in documented.jsonl.
+    """
+    rows: dict[tuple[str, str, str, str], Release] = {}
+    for path in (folder_of(name) / file for file in ("builds.jsonl", "documented.jsonl")):
+        for row in _DECODER.decode_lines(path.read_bytes()) if path.exists() else ():
+            rows.setdefault((row.name, row.version, row.os, row.arch), row)
+    whole = [
+        _inherit(row, rows[row.name, row.like, row.os, row.arch]) if row.like else row
+        for row in rows.values()
+    ]
+
+    def rank(row: Release) -> tuple[object, ...]:
+        cuda = row.cuda.parts if row.cuda else ()
+        return version_key(public(row.version)), row.is_on_pypi, cuda, row.name == name
+
+    return tuple(sorted(whole, key=rank, reverse=True))
+
+
+def _inherit(row: Release, sibling: Release) -> Release:
+    return replace(
+        row,
+        glibc=row.glibc or sibling.glibc,
+        requires=row.requires or sibling.requires,
+        build=row.build or sibling.build,
+        finds_wheels=sibling.finds_wheels,
+    )
+
+
+@cache
+def has_builds(distribution: str) -> bool:
+    spec = spec_of(distribution)
+    return bool(spec.name) and any(map(spec.has_file, ("builds.jsonl", "documented.jsonl")))
+
+
+def cuda_major_of(requirement: Requirement) -> int | None:
+    """The CUDA major version that its name or its extras ask for."""
+    found = re.search(r"cu(?:da)?(1\d)", " ".join([requirement.name, *requirement.extras]))
+    return int(found[1]) if found else None
+
+
+def find_builds(*requirements: Requirement) -> list[Release]:
+    """The builds, for every system, that meet all these requirements on one package.
+
+    As with pip, ==2.5.1 also takes 2.5.1+cu121. With ===, name and version mean exactly one build.
+    """
+    spec = spec_of(requirements[0].name)
+    rows = list(releases(spec.name)) if has_builds(spec.name) else []
+    for each in requirements:
+        major = cuda_major_of(each)
+        by_name = "===" in each.specifier or (spec.name_decides_build and each.name != spec.name)
+        rows = [
+            row
+            for row in rows
+            if matches(row.version, each.specifier) and (row.name == each.name or not by_name)
+            if major is None or (row.cuda and row.cuda.major == major)
+        ]
+    return rows
+
+
+def build_for_pin(
+    name: str, version: str, machine: Machine, indexes: Sequence[str] = ()
+) -> Release | None:
+    """The build that pip installs for NAME==VERSION, given these further indexes."""
+    sites = {None, *(url.rstrip("/") for url in indexes)}
+    pinned = (
+        row
+        for row in find_builds(Requirement(family_name(name), f"=={version}"))
+        if row.name == name and row.is_for(machine)
+    )
+    reachable = [
+        row
+        for row in pinned
+        if "+" in version or "+" not in row.version or (row.index_url or "?").rstrip("/") in sites
+    ]
+    return max(reachable, key=lambda row: version_key(row.version), default=None)
+
+
+def builds_like(name: str, version: str, machine: Machine) -> list[Release]:
+    """The builds of a release that a person names: its own, or else a sibling's."""
+    asked, spec = version_key(public(version)), spec_of(name)
+    rows = [
+        row
+        for row in find_builds(Requirement(name if spec.name_decides_build else spec.name))
+        if row.is_for(machine)
+    ]
+    numbered = [(version_key(public(row.version)), row) for row in rows]
+    is_whole = len(asked.release) > 2
+    # Before 1.0, it is usually the third number that counts.
+    has_siblings = asked.major or spec.released_with_framework
+    for is_meant in (
+        lambda own: is_whole and own == asked,
+        lambda own: is_whole and own.release[:3] == asked.release[:3],
+        lambda own: has_siblings and own.release[:2] == (asked.major, asked.minor),
+    ):
+        if found := [(own.release, row) for own, row in numbered if is_meant(own)]:
+            return [row for numbers, row in found if numbers == found[0][0]]
+    return []

@@ -1,0 +1,1 @@
+"""Whether two things go together. Each question has one function here, which every rule uses."""

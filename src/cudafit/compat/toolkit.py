@@ -1,0 +1,65 @@
+"""The toolkit with which the user's code is to be compiled, and the targets that it accepts."""
+
+from cudafit.catalog.nvidia import cuda as catalog
+from cudafit.catalog.specs import frameworks
+from cudafit.compat.cuda import cuda_supports_gpu, nvcc_matches
+from cudafit.compat.gpu_code import runs
+from cudafit.compat.gpus import capabilities, first_toolkit, gpus_to_judge
+from cudafit.model.code import Fatbins, target
+from cudafit.model.environment import Environment
+from cudafit.model.machine import Gpu
+from cudafit.model.package import Build, Package
+from cudafit.model.version import Version
+
+
+def base_framework(env: Environment) -> tuple[Package, Build] | None:
+    """The one that the code is compiled against. Without a project, one whose builder checks."""
+    specs = {spec.name: spec.extensions for spec in frameworks() if spec.extensions}
+    checking = [name for name, extensions in specs.items() if extensions.checks_nvcc]
+    names = [name for name in env.project.frameworks if name in specs] if env.project else checking
+    return next((pair for pair in map(env.framework, names) if pair and pair[1].cuda), None)
+
+
+def unsupported_gpus(env: Environment, cuda: Version) -> list[Gpu]:
+    """A toolkit need not support a later GPU, if the project's flags serve that GPU as they are."""
+    groups = [g for g in env.project.flag_groups if g.role == "main"] if env.project else []
+
+    def is_served(capability: Version) -> bool:
+        return bool(groups) and all(
+            not group.computed
+            and runs(group.images(), capability)
+            and not refused_targets(env, cuda, group.images(chosen=False))
+            for group in groups
+        )
+
+    gpus = ((gpu, gpu.capability) for gpu in gpus_to_judge(env.machine) if gpu.capability)
+    return [gpu for gpu, own in gpus if not (cuda_supports_gpu(cuda, own) or is_served(own))]
+
+
+def toolkit_to_use(env: Environment) -> Version | None:
+    """The machine's nvcc if it suits, or else the nearest one that does; None if nothing tells."""
+    nvcc, base = env.machine.tool("nvcc"), base_framework(env)
+    own, cuda = nvcc.version if nvcc else None, base[1].cuda if base else None
+    if own and not unsupported_gpus(env, own) and (not cuda or nvcc_matches(own, cuda)):
+        return own
+    gpus = capabilities(env.machine)
+    versions = (row.version for row in catalog.toolkits())
+    able = [each for each in versions if all(cuda_supports_gpu(each, gpu) for gpu in gpus)]
+    if cuda:
+        return next((v for v in able if nvcc_matches(v, cuda) and not v.below(cuda)), cuda.cut(2))
+    if own and able:
+        return able[0] if own < able[0] else able[-1]
+    return None
+
+
+def refused_targets(env: Environment, cuda: Version | None, images: Fatbins) -> tuple[Version, ...]:
+    """Those that `cuda` cannot compile; without one, those that no CUDA for these GPUs can."""
+
+    def is_refused(capability: Version) -> bool:
+        if cuda:
+            return not cuda_supports_gpu(cuda, capability)
+        row = catalog.architecture(capability)
+        return row is not None and row.is_dropped_by(first_toolkit(env.machine))
+
+    targets = {target(name).capability for name in images.sass + images.ptx}
+    return tuple(sorted(filter(is_refused, targets)))

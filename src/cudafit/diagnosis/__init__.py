@@ -1,0 +1,1 @@
+"""Ranks the known messages of a log against what the rules concluded."""

@@ -1,0 +1,87 @@
+"""The conditions under which a cause accounts for a message. They are in docs/messages.md."""
+
+import re
+from fnmatch import fnmatchcase
+
+from cudafit.catalog.specs import family_name
+from cudafit.model.environment import Environment
+from cudafit.model.log_match import LogMatch
+from cudafit.model.package import base_name
+from cudafit.model.ranges import matches
+from cudafit.model.version import Version
+
+_CONDITION = re.compile(r"([\w.-]+?)(?:([<>!=]=|[<>])(\d.*)|=(.+))?")
+_PLAIN_WORD = re.compile(r"\w[\w.+-]*", re.ASCII)
+_PLACE = re.compile(r"\{(\w+)\}")
+
+
+def holds(condition: str, env: Environment, match: LogMatch) -> bool:
+    return any(_holds(one.strip(), env, match) for one in condition.split("|"))
+
+
+def _holds(condition: str, env: Environment, match: LogMatch) -> bool:
+    found = _CONDITION.fullmatch(condition)
+    if found is None:
+        raise ValueError(f"not a condition: {condition}")
+    name, operator, bound, glob = found.groups()
+    if glob:
+        return fnmatchcase(base_name(match.value(name) or "").lower(), glob)
+    versions = _versions(name, env, match)
+    if operator:
+        return any(matches(str(Version.find(v)), operator + bound) for v in versions)
+    machine = env.machine
+    states = {
+        "aarch64": machine.arch == "aarch64",
+        "jetson": machine.jetson,
+        "container": machine.container,
+        "slurm": machine.slurm,
+        "conda": env.python.kind == "conda",
+        "several-gpus": len(machine.gpus or ()) > 1,
+    }
+    seen = any(other.name == name for other in env.log_matches)
+    return bool(seen or versions or states.get(name) or machine.os == name)
+
+
+def _versions(name: str, env: Environment, match: LogMatch) -> list[str]:
+    if own := match.value(name):
+        target = re.fullmatch(r"(?:sm_|compute_)?(\d\d?)(\d)[af]?", own)
+        is_target = target and ("_" in own or name in ("target", "capability"))
+        return [f"{target[1]}.{target[2]}" if target and is_target else own]
+    machine = env.machine
+    known = {
+        "gpu": [gpu.capability for gpu in machine.gpus or ()],
+        "driver": [machine.driver.version],
+        "toolkit": [machine.cuda],
+        "cudnn": [machine.cudnn],
+        "python": [env.python.version],
+    }
+    if name in known:
+        return [str(version) for version in known[name] if version]
+    return [p.version for p in env.packages if name in (p.name, family_name(p.name))]
+
+
+def _values(env: Environment, match: LogMatch) -> dict[str, str]:
+    gpu = next((gpu for gpu in env.machine.gpus or () if gpu.capability), None)
+    values = {"gpu": "this GPU", "capability": "X.Y", "sm": "sm_XY"}
+    if gpu and gpu.capability:
+        number = f"sm_{gpu.capability.major}{gpu.capability.minor}"
+        values = {"gpu": f"the {gpu.name}", "capability": str(gpu.capability), "sm": number}
+    return values | dict(match.values)
+
+
+def fill_in(template: str, env: Environment, match: LogMatch) -> str:
+    values = _values(env, match)
+    return _PLACE.sub(lambda place: values.get(place[1], f"the {place[1]}")[:120], template)
+
+
+def commands(templates: tuple[str, ...], env: Environment, match: LogMatch) -> tuple[str, ...]:
+    """A log's words get into a command only where they are one plain word."""
+    values = _values(env, match)
+
+    def safe(template: str) -> bool:
+        own = (values.get(name, "") for name in _PLACE.findall(template))
+        return all(_PLAIN_WORD.fullmatch(value) and value not in ("X.Y", "sm_XY") for value in own)
+
+    if not all(map(safe, templates)):
+        return ()
+    return tuple(fill_in(each, env, match) for each in templates)

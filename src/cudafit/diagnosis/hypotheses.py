@@ -1,0 +1,112 @@
+"""Which causes of each message are still possible, and which message tells the most."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cudafit.catalog.lookup import has_builds
+from cudafit.catalog.messages import Cause, Message, message_named
+from cudafit.catalog.specs import family_name, spec_of
+from cudafit.diagnosis.conditions import holds
+from cudafit.model.environment import Environment
+from cudafit.model.log_match import LogMatch
+from cudafit.model.outcome import Passed, Result
+from cudafit.model.report import Finding
+from cudafit.rules.codes import CAUSES, NO_FAULT
+from cudafit.rules.gpu_code import HAS_CODE
+
+_KINDS = ("clear", "vague", "warning")
+_NEED_A_GPU = ("cpu-only-build", "driver-unavailable", "gpu-hidden", "driver-too-old")
+_NO_GPU = Cause(
+    code="no-gpu",
+    summary="this machine has no NVIDIA GPU, which CUDA needs",
+    fix="run on a machine that has one, or set the program to use the CPU",
+)
+
+
+class Hypothesis(NamedTuple):
+    match: LogMatch
+    message: Message
+    causes: tuple[Cause, ...]
+    """At least one; the likeliest first."""
+    confirmed: bool = False
+    """It is a warning that names a cause of the failure, or a message that the rules explain."""
+
+    @property
+    def code(self) -> str:
+        return self.causes[0].code
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.message.kind != "warning" or self.confirmed
+
+
+def is_guessed(env: Environment, name: str | None) -> bool:
+    return any(package.name == name and package.basis == "guessed" for package in env.packages)
+
+
+def hypotheses_of(
+    env: Environment, findings: list[Finding], results: Sequence[Result]
+) -> list[Hypothesis]:
+    """The most telling first."""
+    ruled_out = _ruled_out(env, results) - {finding.code for finding in findings}
+    hypotheses = [
+        Hypothesis(match, message_named(match.name), causes)
+        for match in env.log_matches
+        if (causes := _possible_causes(env, findings, match, ruled_out))
+    ]
+    failed = (each.message for each in hypotheses if each.is_fatal and each.code not in NO_FAULT)
+    suspected = {code for message in failed for code in message.codes} - set(NO_FAULT)
+    # Findings about libraries rest on a toolkit version that a person recalls.
+    errors = (each for each in findings if each.severity == "error" and each.layer != "libraries")
+    found = {each.code for each in errors if not is_guessed(env, each.subject)}
+    hidden = {name for each in hypotheses for name in each.message.hides}
+
+    def rank(hypothesis: Hypothesis) -> tuple[int, bool, bool, int]:
+        kind = "clear" if hypothesis.confirmed else hypothesis.message.kind
+        kind = "warning" if hypothesis.code == "harmless-message" else kind
+        in_passing = hypothesis.match.in_passing and not hypothesis.confirmed
+        # Other failures often end in a crash, which may have any cause.
+        is_crash = "run-failed" in hypothesis.message.codes
+        return _KINDS.index(kind), is_crash, in_passing, list(CAUSES).index(hypothesis.code)
+
+    checked = (
+        h._replace(confirmed=bool(h.message.codes & found) if h.is_fatal else h.code in suspected)
+        for h in hypotheses
+        if h.message.name not in hidden
+    )
+    return sorted(checked, key=rank)
+
+
+def _possible_causes(
+    env: Environment, findings: list[Finding], match: LogMatch, ruled_out: set[str]
+) -> tuple[Cause, ...]:
+    message = message_named(match.name)
+    causes = [
+        cause
+        for cause in message.cause
+        if all(holds(each, env, match) for each in cause.when)
+        and not any(holds(each, env, match) for each in cause.unless)
+    ]
+    if not causes:
+        # With no cause of its own, a message may still confirm what the rules found.
+        errors = (f for f in findings if f.code in message.codes and f.severity == "error")
+        return tuple(Cause(code=error.code, summary=error.summary) for error in errors)
+    if message.kind == "vague":
+        # A condition that holds outweighs recalled versions, but not what was measured.
+        left = [c for c in causes if (c.when and env.is_from_text) or c.code not in ruled_out]
+        causes = left or causes
+    no_gpu = not env.machine.gpus and holds("no-nvidia|macos", env, match)
+    return (_NO_GPU,) if no_gpu and causes[0].code in _NEED_A_GPU else tuple(causes)
+
+
+def _ruled_out(env: Environment, results: Sequence[Result]) -> set[str]:
+    """The codes that a rule excludes, by a pass for the machine or for a known framework build."""
+    known = {None, *(p.name for p, b in env.gpu_builds() if b.framework and p.basis != "guessed")}
+    passes = (r.outcome for r in results if isinstance(r.outcome, Passed) and r.subject in known)
+    codes = {code for each in passes for code in each.rules_out}
+    # A package that the text only names may be the one without code for the GPU.
+    read = {family_name(package.name) for package, _ in env.builds()}
+    named = (spec_of(package.name) for package in env.packages if has_builds(package.name))
+    if any(spec.name not in read and not spec.released_with_framework for spec in named):
+        codes -= set(HAS_CODE.rules_out)
+    return codes

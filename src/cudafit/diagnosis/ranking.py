@@ -1,0 +1,225 @@
+"""Sets what a program printed beside what the rules found.
+
+A finding of the rules that accounts for a message leads, with the message as evidence. Where none
+does, the message's own causes are ranked.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from cudafit.catalog.messages import Cause, message_named
+from cudafit.catalog.nvidia.libraries import library_stem
+from cudafit.diagnosis.conditions import commands, fill_in
+from cudafit.diagnosis.hypotheses import Hypothesis, hypotheses_of, is_guessed
+from cudafit.model.action import Fix
+from cudafit.model.environment import Environment
+from cudafit.model.evidence import Layer
+from cudafit.model.log_match import LogMatch
+from cudafit.model.outcome import Result
+from cudafit.model.package import Build, Package, base_name
+from cudafit.model.problem import Description, Problem, Severity
+from cudafit.model.report import Finding
+from cudafit.rules.codes import NO_FAULT
+from cudafit.rules.missing_libraries import LibrariesMissing
+from cudafit.rules.phrases import listed
+from cudafit.rules.requirements import PairProblem
+
+_OF_THE_BUILD_ITSELF = ("gpu-too-new", "gpu-too-old", "driver-too-old", "cpu-only-build")
+_MOST_FAULTS, _MOST_OTHER_CAUSES, _MOST_LINES = 3, 3, 3
+_LAYERS: dict[str, Layer] = {
+    **dict.fromkeys(("no-gpu", "gpu-hidden", "out-of-memory", "hardware-fault"), "gpu"),
+    **dict.fromkeys(("driver-unavailable", "driver-library-mismatch", "driver-too-old"), "driver"),
+    **dict.fromkeys(("cuda-library-missing", "cudnn-mismatch", "library-conflict"), "libraries"),
+    **dict.fromkeys(("toolkit-mismatch", "host-compiler-unsupported", "jit-toolchain"), "toolkit"),
+    **dict.fromkeys(("system-library-missing", "cpu-unsupported"), "system"),
+    **dict.fromkeys(NO_FAULT, "program"),
+}
+
+
+class LoggedFailure(Problem, frozen=True):
+    """One cause of a known message, which no rule could confirm."""
+
+    match: LogMatch
+    cause: Cause
+    code = property(lambda self: self.cause.code)
+    layer = property(lambda self: _LAYERS.get(self.code, "package"))
+    severity = property(lambda self: "note" if self.code in NO_FAULT else "warning")
+    about = property(lambda self: self.match.name)
+    confidence = "possible"
+
+    def describe(self, env: Environment) -> Description:
+        match, cause = self.match, self.cause
+        fix = Fix(fill_in(cause.fix, env, match), commands(cause.commands, env, match))
+        summary, means = (
+            fill_in(text, env, match) for text in (cause.summary, message_named(match.name).means)
+        )
+        return Description(summary, [match.evidence], means, [fix] if cause.fix else [])
+
+
+def rank_findings(
+    env: Environment, findings: list[Finding], results: Sequence[Result]
+) -> list[Finding]:
+    rest, answers = list(findings), list[Finding]()
+    for hypothesis in hypotheses_of(env, findings, results):
+        lost = hypothesis.match.value("missing")
+        if lost and env.is_from_text and hypothesis.code == "harmless-message":
+            rest = [finding for finding in rest if not _lacks(finding.problem, base_name(lost))]
+        if earlier := next((each for each in answers if _accounts_for(each, hypothesis)), None):
+            answers[answers.index(earlier)] = _with_line(earlier, hypothesis.match)
+        elif failures(answers) and (
+            hypothesis.message.kind == "vague" or _follows(hypothesis, answers)
+        ):
+            # This is how the failure above looks further on.
+            continue
+        elif found := next((each for each in rest if _accounts_for(each, hypothesis)), None):
+            rest.remove(found)
+            answers.append(_confirmed(env, _nearest(found, hypothesis), hypothesis))
+        elif len(failures(answers)) < _MOST_FAULTS or hypothesis.code == "harmless-message":
+            answers.append(_by_message(env, hypothesis, is_first=not failures(answers)))
+    answers = sorted(_with_the_rest(env, answers, rest), key=_prominence)
+    noise = [finding for finding in answers if finding.code == "harmless-message"]
+    if noise and (failures(answers) or len(noise) > _MOST_FAULTS):
+        return [*(finding for finding in answers if finding not in noise), _as_one(noise)]
+    return answers
+
+
+def _lacks(problem: Problem, library: str) -> bool:
+    return isinstance(problem, LibrariesMissing) and any(
+        k.name == library for k in problem.libraries
+    )
+
+
+def _with_the_rest(env: Environment, answers: list[Finding], rest: list[Finding]) -> list[Finding]:
+    """Adds the findings that account for no message."""
+    broken = any(answer.severity == "error" for answer in answers)
+    context = {match.name for match in env.log_matches}
+    settled = failures(answers) or "still-works" in context
+    wants_gpu = env.machine.gpus or env.machine.cuda or "gpu-wanted" in context
+
+    def is_doubted(package: Package, build: Build) -> bool:
+        if build.framework and not build.uses_gpu:
+            return not wants_gpu
+        guessed = package.basis == "guessed" and build.origin.basis == "inferred"
+        return guessed and "something-fails" not in context
+
+    doubted = {package.name for package, build in env.builds() if is_doubted(package, build)}
+    kept = []
+    for finding in rest:
+        solid = finding.code in _OF_THE_BUILD_ITSELF and not is_guessed(env, finding.subject)
+        if (
+            not env.is_from_text
+            or (solid and broken)
+            or not (settled or finding.subject in doubted)
+        ):
+            kept.append(finding)
+        # What a program printed is better evidence than versions that a person recalls.
+        elif finding.severity == "error" and finding.code != "no-matching-wheel":
+            kept.append(replace(finding, severity="warning", confidence="possible"))
+    # A problem that is known to be there goes before a guess among several.
+    sure = [answer for answer in answers if not answer.other_causes]
+    return [*sure, *kept, *(answer for answer in answers if answer.other_causes)]
+
+
+def _as_one(noise: list[Finding]) -> Finding:
+    """Beside a failure, one line on all the harmless messages is enough."""
+    quotes = sorted((fact for each in noise for fact in each.evidence), key=lambda e: e.line or 0)
+    numbers = [*dict.fromkeys(fact.line for fact in quotes)]
+    where = f"line {numbers[0]} is" if len(numbers) == 1 else f"lines {listed(numbers)} are"
+    return replace(
+        noise[0],
+        confidence="certain",
+        summary=f"{where} harmless",
+        evidence=tuple(replace(fact, detail=True) for fact in quotes),
+        effect=" ".join(f"{each.summary[0].upper()}{each.summary[1:]}." for each in noise[:6]),
+        fixes=(),
+    )
+
+
+def _follows(hypothesis: Hypothesis, answers: list[Finding]) -> bool:
+    """After a failure of the environment, a program goes on to make errors that seem its own."""
+    quoted = (fact for each in answers if each.severity == "error" for fact in each.evidence[:1])
+    line = hypothesis.match.evidence.line or 0
+    return hypothesis.code == "program-error" and any(
+        0 <= line - (e.line or 0) <= 2 for e in quoted
+    )
+
+
+def _prominence(finding: Finding) -> int:
+    if finding.code == "program-error" and finding.confidence != "possible":
+        return 1
+    return {"error": 0, "warning": 2, "note": 3}[finding.severity]
+
+
+def failures(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if _prominence(finding) < 2]
+
+
+def _accounts_for(finding: Finding, hypothesis: Hypothesis) -> bool:
+    message, cause, problem = hypothesis.message, hypothesis.causes[0], finding.problem
+    if isinstance(problem, LoggedFailure) and (problem.match.name, problem.cause) == (
+        message.name,
+        cause,
+    ):
+        return True
+    if finding.code in NO_FAULT or (cause.code in NO_FAULT and message.kind != "vague"):
+        return False
+    if finding.code == "package-mismatch":
+        # Of the many pairs that may clash, only one that the message is about will do.
+        other = problem.other.name if isinstance(problem, PairProblem) else None
+        line = (hypothesis.match.evidence.quotation or "").lower()
+        if other is None or not (other in message.packages or other in line):
+            return False
+    codes = message.codes
+    if finding.severity != "error":
+        foreseen = finding.layer == "libraries" and finding.confidence == "likely"
+        return finding.code == cause.code or (
+            foreseen and finding.code in codes and message.kind == "vague"
+        )
+    if library_stem(hypothesis.match.value("missing") or "") not in (None, "cuda", "nvml"):
+        codes |= {"cuda-library-missing", "cudnn-mismatch"}
+    return any(each.code in codes for each in finding.family)
+
+
+def _nearest(root: Finding, hypothesis: Hypothesis) -> Finding:
+    """Of a root cause and what is folded under it, the one that the message is about leads."""
+    family = (replace(root, consequences=()), *root.consequences)
+    own = next((each for each in family if _accounts_for(each, hypothesis)), family[0])
+    return replace(own, consequences=tuple(each for each in family if each is not own))
+
+
+def _with_line(finding: Finding, match: LogMatch) -> Finding:
+    quoted = [fact for fact in finding.evidence if fact.quotation is not None]
+    if any(fact.line == match.evidence.line for fact in quoted):
+        return finding
+    fact = replace(match.evidence, detail=len(quoted) >= _MOST_LINES)
+    others = [fact for fact in finding.evidence if fact not in quoted]
+    lines = sorted([*quoted, fact], key=lambda fact: fact.line or 0)
+    return replace(finding, evidence=(*lines, *others))
+
+
+def _confirmed(env: Environment, finding: Finding, hypothesis: Hypothesis) -> Finding:
+    """The message shows that what the rules predicted did happen."""
+    is_doubtful = is_guessed(env, finding.subject) or finding.confidence == "possible"
+    severity: Severity = "error" if hypothesis.is_fatal else finding.severity
+    finding = replace(
+        finding, severity=severity, confidence="likely" if is_doubtful else finding.confidence
+    )
+    return _with_line(finding, hypothesis.match)
+
+
+def _by_message(env: Environment, hypothesis: Hypothesis, is_first: bool) -> Finding:
+    match, message, (first, *others), _ = hypothesis
+    others = [cause for cause in others if cause.code != first.code][:_MOST_OTHER_CAUSES]
+    # A clear message's further causes are for other circumstances.
+    if not is_first or not (message.kind == "vague" or (message.ask and not first.when)):
+        others = []
+    leader = Finding.of(LoggedFailure(match, first), env)
+    question = Fix(fill_in(message.ask, env, match), commands(message.ask_commands, env, match))
+    return replace(
+        leader,
+        severity="error" if hypothesis.is_fatal and first.code not in NO_FAULT else leader.severity,
+        confidence="likely" if message.kind == "vague" or len(message.cause) > 1 else "certain",
+        other_causes=tuple(Finding.of(LoggedFailure(match, cause), env) for cause in others),
+        question=question if others and message.ask else None,
+    )

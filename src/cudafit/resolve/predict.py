@@ -1,0 +1,215 @@
+"""What an environment would be after an action, so that the rules can be asked again."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from cudafit.model.action import (
+    Action,
+    CallFirst,
+    EditFile,
+    Install,
+    Rebuild,
+    SetVariable,
+    UseDriver,
+)
+from cudafit.model.code import Fatbins
+from cudafit.model.environment import Environment, Python
+from cudafit.model.machine import Driver, DriverLibrary, Machine
+from cudafit.model.package import (
+    Build,
+    Library,
+    Module,
+    NeededLibrary,
+    Package,
+    base_name,
+    folder_name,
+)
+from cudafit.model.ranges import exact_version, matches
+from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version
+from cudafit.rules.requirements import required_versions
+
+
+def after_action(env: Environment, action: Action) -> Environment:
+    if isinstance(action, UseDriver):
+        return replace(env, machine=replace(env.machine, driver=Driver(action.version)))
+    if isinstance(action, Install):
+        return _installed(env, action)
+    if isinstance(action, Rebuild):
+        return _with_builds(env, lambda build: _rebuilt(env, build, action), action.package)
+    if isinstance(action, CallFirst):
+        return _with_builds(
+            env, lambda build: _preferring(build, lambda c: bool(c.owner)), action.package
+        )
+    if isinstance(action, EditFile):
+        raise ValueError("the result of an edit is known only by reading the project again")
+    if action.first:
+        return _with_builds(
+            env, lambda build: _preferring(build, lambda c: folder_name(c.path) in action.first)
+        )
+    env = replace(env, machine=_machine_without(env.machine, action))
+    return _with_builds(env, lambda build: _without(build, action.remove))
+
+
+def _with_builds(
+    env: Environment, edit: Callable[[Build], Build], name: str | None = None
+) -> Environment:
+    packages = (
+        replace(package, build=edit(package.build))
+        if package.build and name in (None, package.name)
+        else package
+        for package in env.packages
+    )
+    return replace(env, packages=tuple(packages))
+
+
+def _relinked(
+    build: Build, links: tuple[NeededLibrary, ...], is_solved: Callable[[Library, Library], bool]
+) -> Build:
+    """`is_solved` is asked of the copy that lacked a symbol, and the one that has it."""
+    undefined = (
+        u
+        for u in build.undefined
+        if not (u.winner and u.provider and is_solved(u.winner, u.provider))
+    )
+    return replace(build, links=links, undefined=tuple(undefined))
+
+
+def _outranks_variables(copy: Library) -> bool:
+    return copy.precedence == "before-variables"
+
+
+def _preferring(build: Build, preferred: Callable[[Library], bool]) -> Build:
+    # A library that is overridden takes along the neighbours that its RPATH had brought in.
+    yielding = {
+        folder_name(link.found.path)
+        for link in build.links
+        if link.found and not _outranks_variables(link.found) and any(map(preferred, link.shadowed))
+    }
+
+    def answered(link: NeededLibrary) -> NeededLibrary:
+        if link.found and folder_name(link.found.path) not in yielding:
+            return link
+        copies = (
+            c for c in link.shadowed + link.nearby if base_name(c.path).lower() == link.name.lower()
+        )
+        copy = next(filter(preferred, copies), None)
+        return (
+            NeededLibrary(link.name, link.needed_by, link.optional, "found", copy) if copy else link
+        )
+
+    def is_solved(winner: Library, provider: Library) -> bool:
+        return preferred(provider) and (
+            folder_name(winner.path) in yielding or not _outranks_variables(winner)
+        )
+
+    return _relinked(build, tuple(map(answered, build.links)), is_solved)
+
+
+def _without(build: Build, entries: tuple[str, ...]) -> Build:
+    copies = [link.found for link in build.links] + [
+        undefined.winner for undefined in build.undefined
+    ]
+    gone = {folder_name(copy.path) for copy in copies if copy and copy.entry in entries}
+
+    def answered(link: NeededLibrary) -> NeededLibrary:
+        if link.found is None or folder_name(link.found.path) not in gone:
+            return link
+        copy = next((copy for copy in link.shadowed if folder_name(copy.path) not in gone), None)
+        return NeededLibrary(
+            link.name, link.needed_by, link.optional, "found" if copy else "missing", copy
+        )
+
+    return _relinked(
+        build, tuple(map(answered, build.links)), lambda winner, _: folder_name(winner.path) in gone
+    )
+
+
+def _machine_without(machine: Machine, action: SetVariable) -> Machine:
+    driver, library = machine.driver, machine.driver.library
+    if not action.remove:
+        gpus = (
+            tuple(replace(gpu, visible=None) for gpu in machine.gpus)
+            if machine.gpus
+            else machine.gpus
+        )
+        variables = tuple(pair for pair in machine.variables if pair[0] != action.name)
+        return replace(
+            machine, gpus=gpus, variables=variables, driver=replace(driver, cuda_error=None)
+        )
+    if library is None or library.entry not in action.remove:
+        return machine
+    if not library.shadowed:
+        return replace(machine, driver=replace(driver, library=None, library_searched=()))
+    following = DriverLibrary(library.shadowed[0], "the search")
+    return replace(
+        machine,
+        driver=replace(driver, library=following, cuda=None, cuda_error=None, nvml_error=None),
+    )
+
+
+def _rebuilt(env: Environment, build: Build, action: Rebuild) -> Build:
+    code = (Fatbins(tuple(f"sm_{each.major}{each.minor}" for each in action.capabilities)),)
+    framework = env.framework(build.extends)
+    cuda = action.cuda or (framework[1].cuda if framework else build.cuda)
+    # It is linked again to the framework that is there, and to the toolkit that compiles it.
+    links = tuple(link for link in build.links if not link.part_of_framework and cuda == build.cuda)
+    modules = tuple(Module(module.path, code) for module in build.modules)
+    undefined = tuple(
+        fault for fault in build.undefined if fault.library and fault.winner and not build.extends
+    )
+    return replace(
+        build,
+        cuda=cuda,
+        modules=modules,
+        links=links,
+        undefined=undefined,
+        built_against=None,
+        for_other_python=(),
+    )
+
+
+def _installed(env: Environment, action: Install) -> Environment:
+    setup, new = action.setup, {package.name: package for package in action.packages}
+    if setup.python:
+        return Environment(env.machine, Python(setup.python), action.packages)
+    # The installer moves other packages into the ranges that the pins and the new releases state.
+    ranges = {
+        name: text
+        for each in action.packages
+        for name, text in required_versions(env, each).items()
+    }
+    pinned = {pin.name: pin.specifier for pin in setup.pins}
+    kept, moved = [], []
+    for package in (each for each in env.packages if each.name not in (*new, *setup.remove)):
+        specifier = pinned.get(package.name) or (
+            "" if package.build else ranges.get(package.name, "")
+        )
+        if matches(package.version, specifier):
+            kept.append(package)
+        elif (version := exact_version(specifier)) or package.build:
+            kept.append(Package(package.name, version or "", build=package.build))
+        else:
+            moved.append(Requirement(package.name, specifier))
+    env = replace(env, packages=(*new.values(), *kept), requirements=(*env.requirements, *moved))
+    return _with_builds(env, lambda build: _restored(build, setup.restore))
+
+
+def _restored(build: Build, requirements: tuple[str, ...]) -> Build:
+    owners = [text.replace("==", " ") for text in requirements]
+
+    def restored(copy: Library | None) -> Library | None:
+        owner = next((owner for owner in owners if copy and owner in copy.replaced), None)
+        return (
+            Library(copy.path, copy.via, Version.find(owner.partition(" ")[2]), owner)
+            if copy and owner
+            else copy
+        )
+
+    links = tuple(replace(link, found=restored(link.found)) for link in build.links)
+    return replace(
+        build,
+        links=links,
+        undefined=tuple(u for u in build.undefined if restored(u.winner) is u.winner),
+    )

@@ -1,0 +1,195 @@
+"""What is wrong with a project's own requirements, for its code or for the machine."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from cudafit.catalog.lookup import releases
+from cudafit.catalog.specs import package_name
+from cudafit.model.action import EditFile, Fix
+from cudafit.model.environment import Environment
+from cudafit.model.evidence import Evidence
+from cudafit.model.plan import Plan
+from cudafit.model.problem import Description, Problem, QualifiedProblem, Severity
+from cudafit.model.project import ApiUse, Project
+from cudafit.model.ranges import intersect, matches, newest_allowed, overlap, public
+from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version
+from cudafit.rules.phrases import gpu_names, listed
+from cudafit.rules.project.code import ProgramProblem, asks_for, edits, unmet, use_facts
+
+_MOST_REASONS = 3
+
+
+class PinsLeaveNoRelease(ProgramProblem, frozen=True):
+    name: str
+    pins: tuple[Requirement, ...]
+    uses: tuple[ApiUse, ...]
+
+    def describe(self, env: Environment) -> Description:
+        which = "its code can use" if self.uses else "meets them all"
+        return Description(
+            f"the project's pins leave no {self.name} that {which}",
+            [*map(asks_for, self.pins), *use_facts(self.uses)],
+            "So installing its requirements fails, or gives a release on which the code fails.",
+            [Fix("remove these pins; any plan below ignores them", (), _edits(self.pins))],
+        )
+
+
+class PinsAllowTooNew(ProgramProblem, frozen=True):
+    """pip takes the newest release that a requirement allows, whatever the code can use."""
+
+    needed: tuple[Requirement, ...]
+    pins: tuple[Requirement, ...]
+    uses: tuple[ApiUse, ...]
+    severity = property(lambda self: "error" if self.pins else "warning")
+
+    def describe(self, env: Environment) -> Description:
+        needed, names = listed(self.needed), listed(each.name for each in self.needed)
+        summary = f"the requirements let pip install releases of {names} that the code cannot use"
+        planned = ", as the plan below does" if env.project and env.project.is_planned else ""
+        return Description(
+            summary if self.pins else f"the code needs {needed}, which no requirements file says",
+            [*map(asks_for, self.pins), *use_facts(self.uses)],
+            "So a fresh install fails with an ImportError or AttributeError, or does not compile.",
+            [Fix(f"install {needed}{planned}")],
+        )
+
+
+class ProblemBeforePlan(QualifiedProblem, frozen=True):
+    """One of the packages that a plan replaces. `environment` is where a rule found it."""
+
+    environment: Environment
+    layer, subject = "program", None
+    about = property(lambda self: (self.problem.subject, self.problem.about))
+
+
+class InstalledDoesNotFit(ProblemBeforePlan, frozen=True):
+    def describe(self, env: Environment) -> Description:
+        words = self.problem.describe(self.environment)
+        fixes = [Fix("follow the plan below")]
+        return words._replace(summary=f"the installed {words.summary}", fixes=fixes)
+
+
+class PinnedBuildDoesNotFit(ProblemBeforePlan, frozen=True):
+    """The build that pip installs for a pin fails. Another build of that release may work."""
+
+    pins: tuple[Requirement, ...]
+
+    def describe(self, env: Environment) -> Description:
+        words = self.problem.describe(self.environment)
+        return Description(
+            f"as {self.pins[0].origin.path} installs it, {words.summary}",
+            [*map(asks_for, self.pins), *words.evidence],
+            words.effect,
+            [Fix("follow the plan below")]
+            if env.project and env.project.is_planned
+            else words.fixes,
+        )
+
+
+class PinsDoNotFit(ProblemBeforePlan, frozen=True):
+    pins: tuple[Requirement, ...]
+    refused: Plan
+    severity: Severity = "error"
+
+    def describe(self, env: Environment) -> Description:
+        reasons = (Evidence(text) for text in self.refused.reasons[1 : _MOST_REASONS + 1])
+        keeping = (each for each in self.refused.alternatives if each.changes != "release")
+        return Description(
+            f"nothing that {self.pins[0].origin.path} allows {_works(self.code, env)}",
+            [*map(asks_for, self.pins), *reasons],
+            "So installing from that file gives nothing that can use the GPU.",
+            [
+                Fix("follow the plan below; nothing in the code was found to need those pins"),
+                *(Fix(each.summary) for each in keeping),
+            ],
+        )
+
+
+class NoReleaseFits(ProblemBeforePlan, frozen=True):
+    name: str
+    uses: tuple[ApiUse, ...]
+    refused: Plan
+
+    def describe(self, env: Environment) -> Description:
+        which = " that this code can use" if self.uses else ""
+        reasons = enumerate(self.refused.reasons)
+        facts = (Evidence(text, detail=index != 1 and bool(self.uses)) for index, text in reasons)
+        fixes = [Fix(each.summary) for each in self.refused.alternatives]
+        return Description(
+            f"no {self.name}{which} {_works(self.code, env)}",
+            [*use_facts(self.uses), *facts],
+            "So no choice of versions makes it run here as it is.",
+            fixes or [Fix("use another machine")],
+        )
+
+
+class UvRefusesPins(ProgramProblem, frozen=True):
+    pins: tuple[Requirement, ...]
+    python: Version
+    message: str
+    """In uv's words."""
+    what: Literal["missing", "source-only", "dependencies"]
+    confidence = "certain"
+    code = property(lambda self: "package-mismatch" if len(self.pins) > 1 else "no-matching-wheel")
+    severity = property(lambda self: "warning" if self.what == "source-only" else "error")
+
+    def describe(self, env: Environment) -> Description:
+        names, is_alone = listed(pin.origin.text for pin in self.pins), len(self.pins) == 1
+        summary = f"{names} has no wheel for Python {self.python}"
+        effect, fix = "So pip stops there.", "loosen that pin, or use an older Python"
+        if self.what == "source-only":
+            effect = "So pip must build it from source, if that supports this Python at all."
+        elif not is_alone:
+            summary, fix = f"{names} cannot be installed together", "loosen one of those pins"
+        elif self.what == "dependencies":
+            summary = f"the dependencies of {names} are not available for Python {self.python}"
+        said = Evidence(f"uv: {self.message}", detail=is_alone or len(self.message) > 400)
+        fixes = [Fix(fix, (), _edits(self.pins))]
+        return Description(summary, [*map(asks_for, self.pins), said], effect, fixes)
+
+
+def _edits(pins: Sequence[Requirement]) -> tuple[EditFile, ...]:
+    return edits(pin.origin for pin in pins)
+
+
+def _works(code: str, env: Environment) -> str:
+    return {
+        "no-matching-wheel": "has a build for this Python and system",
+        "system-library-missing": "has a build for this system's glibc",
+        "cpu-only-build": "has a GPU build for this system",
+        "package-mismatch": "works with the other packages",
+        "abi-mismatch": "was built for the other packages",
+        "driver-too-old": "runs on this driver",
+    }.get(code, f"works on {gpu_names(env.machine)}")
+
+
+def code_range(project: Project, name: str) -> str:
+    """If some code needs an older release and some a newer one, the older code is the main part."""
+    ranges = [use.versions for use in project.uses if use.package == name]
+    return intersect(ranges if overlap(*ranges) else (r for r in ranges if r.startswith("<")))
+
+
+def contradictory_pins(
+    project: Project, requirements: Sequence[Requirement]
+) -> Iterator[PinsLeaveNoRelease]:
+    for name in dict.fromkeys(package_name(each.name) for each in requirements):
+        own = tuple(r for r in requirements if package_name(r.name) == name and r.specifier)
+        if own and not overlap(*(each.specifier for each in own), code_range(project, name)):
+            uses = tuple(use for use in project.uses if use.package == name)
+            yield PinsLeaveNoRelease(name, own, uses)
+
+
+def open_ended_pins(project: Project, requirements: Sequence[Requirement]) -> Iterator[Problem]:
+    needed, pins, uses = [], list[Requirement](), list[ApiUse]()
+    for name in dict.fromkeys(use.package for use in project.uses if use.package != "python"):
+        own = [each for each in requirements if package_name(each.name) == name]
+        allowed = intersect(each.specifier for each in own)
+        known = (public(row.version) for row in releases(name) if matches(row.version, allowed))
+        newest = next(known, None) or newest_allowed(allowed)
+        if newest and (failing := unmet(project, name, newest)):
+            needed.append(Requirement(name, code_range(project, name)))
+            pins += own
+            uses += failing
+    if uses:
+        yield PinsAllowTooNew(tuple(needed), tuple(pins), tuple(uses))

@@ -1,0 +1,109 @@
+"""cudafit run, around real processes."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from makers.command import on_terminal
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+def command(program, *options, python=sys.executable):
+    return [sys.executable, "-m", "cudafit", "run", *options, "--", python, "-c", program]
+
+
+def started(program, **more):
+    pipe = subprocess.PIPE
+    child = subprocess.Popen(command(program), stdout=pipe, stderr=pipe, **more)
+    assert child.stdout.readline() == b"ready\n"
+    return child
+
+
+def test_bytes_pass_through_untouched_and_success_adds_nothing():
+    data = bytes(range(256)) * 4000
+    program = "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write('e')"
+    done = subprocess.run(command(program), input=data, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, data, b"e")
+
+
+def test_two_streams_into_one_file_keep_their_order():
+    program = "import os\nfor n in range(2000): os.write(1 + n % 2, b'%d ' % n)"
+    done = subprocess.run(command(program), stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert done.stdout.split() == [b"%d" % n for n in range(2000)]
+
+
+def test_a_terminal_stays_a_terminal():
+    program = "import os; print(os.isatty(1), os.isatty(2))"
+    assert on_terminal("run", "--", sys.executable, "-c", program) == b"True True\r\n"
+
+
+def test_a_failure_is_explained_with_the_commands_own_environment(env):
+    env.torch()
+    program = (
+        "import sys; print('out'); sys.stderr.write('no kernel image is available\\n'); exit(7)"
+    )
+    variables = env.variables(GPUS="12.0 RTX 5090", VIRTUAL_ENV="", PATH="/usr/bin")
+    words = command(program, "--json", python=str(env.python))
+    done = subprocess.run(words, env=variables, capture_output=True, text=True)
+    log, _, answer = done.stderr.partition("\n")
+    assert (done.returncode, done.stdout, log) == (7, "out\n", "no kernel image is available")
+    document = json.loads(answer)
+    finding = document["findings"][0]
+    assert (document["status"], finding["code"], finding["package"]) == (7, "gpu-too-new", "torch")
+
+
+def test_a_silent_death_by_sigill_is_explained_and_stays_a_death(env):
+    program = "import os, signal; os.kill(os.getpid(), signal.SIGILL)"
+    words = command(program, python=str(env.python))
+    done = subprocess.run(words, env=env.variables(), capture_output=True, text=True)
+    assert done.returncode == -signal.SIGILL
+    assert "error[cpu-unsupported]" in done.stderr and "Illegal instruction" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"])
+def test_a_signal_reaches_the_command(name):
+    program = (
+        "import os, signal, time\ndef leave(*_): os.write(1, b'got'); os._exit(0)\n"
+        f"signal.signal(signal.{name}, leave)\n"
+        "print('ready', flush=True); time.sleep(60)"
+    )
+    child = started(program, start_new_session=True)
+    child.send_signal(getattr(signal, name))
+    assert (child.communicate(timeout=50), child.returncode) == ((b"got", b""), 0)
+
+
+def test_a_command_that_was_asked_to_stop_is_not_explained():
+    child = started("import time; print('ready', flush=True); time.sleep(60)")
+    child.terminate()
+    assert (child.communicate(timeout=50), child.returncode) == ((b"", b""), -signal.SIGTERM)
+
+
+def test_a_closed_pipe_ends_the_command_as_it_would_without_us():
+    program = "import os, signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)\n"
+    child = started(program + "while True: os.write(1, b'ready\\n')")
+    child.stdout.close()
+    assert (child.wait(50), child.stderr.read()) == (-signal.SIGPIPE, b"")
+
+
+def test_a_daemon_left_behind_does_not_hold_us_up():
+    program = "import os, sys\nif os.fork() == 0: sys.stdin.read()\nelse: print('ready')"
+    child = started(program, stdin=subprocess.PIPE)
+    assert child.wait(50) == 0
+    child.stdin.close()
+
+
+def test_the_status_is_the_commands_even_if_no_explanation_can_be_made(env):
+    # The job takes away the environment that was to be read.
+    program = f"import shutil; shutil.rmtree({str(env.prefix)!r}); exit(9)"
+    done = subprocess.run(command(program, "--python", env.prefix), capture_output=True, text=True)
+    assert done.returncode == 9 and "could not be explained" in done.stderr
+
+
+def test_a_command_that_cannot_start_has_a_shells_status(tmp_path):
+    (tmp_path / "plain").write_text("")
+    for name, status in (("absent", 127), ("plain", 126)):
+        done = subprocess.run(command("", python=tmp_path / name), capture_output=True, text=True)
+        assert done.returncode == status and f"cannot run {tmp_path / name}" in done.stderr
