@@ -1,7 +1,5 @@
 """Takes who and where out of whatever is meant to be shared."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -18,9 +16,9 @@ T = TypeVar("T")
 _COMMON = frozenset(
     """admin administrator anaconda app bin build cluster compat compute conda cublas cuda cudnn
     data debian default dev docker driver env envs etc fedora gcc gnu gpu home host jetson kernel
-    lib lib64 library linux local localhost machine macos mamba mnt nccl node nvcc nvidia opt package
-    pip proc program python root server share src stubs sys system test tmp toolkit ubuntu user
-    users usr var venv wheel windows workspace wsl""".split()
+    lib lib64 library linux local localhost machine macos mamba mnt nccl node nvcc nvidia opt
+    package pip proc program python root server share src stubs sys system test tmp toolkit ubuntu
+    user users usr var venv wheel windows workspace wsl""".split()
 ).union(*((spec.name, *spec.aliases, *spec.parts, *spec.distributions) for spec in specs()))
 # People and machines share these names with GPUs.
 _PRODUCT = re.compile(

@@ -1,7 +1,5 @@
 """Does this Python environment fit this machine?"""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from cudafit.api.fixes import add_fixes

@@ -1,7 +1,5 @@
 """Build a plan as a new environment."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

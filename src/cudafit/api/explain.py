@@ -1,7 +1,5 @@
 """What does this error, log or bug report mean?"""
 
-from __future__ import annotations
-
 import io
 import sys
 from typing import IO

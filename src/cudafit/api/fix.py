@@ -1,7 +1,5 @@
 """Carry a fix of `check` out, and take it back unless it works."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """From a report to one whose fixes can be pasted."""
 
-from __future__ import annotations
-
 from msgspec.structs import replace
 
 from cudafit.model.action import Fix

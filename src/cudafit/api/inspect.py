@@ -1,7 +1,5 @@
 """Which GPUs, libraries and Pythons does this wheel, library or folder suit?"""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """What exactly should I install?"""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """Run my job; if it fails, say why."""
 
-from __future__ import annotations
-
 import re
 import signal
 from collections.abc import Callable, Sequence

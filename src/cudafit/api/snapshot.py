@@ -1,7 +1,5 @@
 """This machine and one of its environments, in a form that can be judged anywhere."""
 
-from __future__ import annotations
-
 from cudafit.host.host import Host
 from cudafit.model.environment import Environment
 from cudafit.model.progress import Progress

@@ -1,7 +1,5 @@
 """Take back the latest change that cudafit made."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Has uv find every pin of a project that has no wheel, or that conflicts with another."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

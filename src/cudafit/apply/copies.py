@@ -1,7 +1,5 @@
 """Packs an installed package into a wheel again, so that `undo` needs no index for it."""
 
-from __future__ import annotations
-
 import base64
 import csv
 import hashlib

@@ -1,7 +1,5 @@
 """Changes files inside one folder, and takes the change back."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

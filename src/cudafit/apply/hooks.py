@@ -1,7 +1,5 @@
 """Has an environment's own activation scripts set variables. No shell profile is touched."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Sequence

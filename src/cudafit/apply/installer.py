@@ -1,7 +1,5 @@
 """Runs pip, uv or conda for one environment, without a shell, and leaves none running."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

@@ -1,7 +1,5 @@
 """What an environment holds, exactly enough to put it back."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterator, Sequence

@@ -9,8 +9,6 @@ A record is saved before the first change is made, so it describes what may have
         finish(record)
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import hashlib

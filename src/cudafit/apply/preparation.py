@@ -1,7 +1,5 @@
 """What a fix would do to an environment, and the record that is kept before it does."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Has uv, and conda's dry run, confirm a plan and pin all that it would install."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Brings an environment's packages back to those of a record, from whatever state it is in."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Writes a file so that it is whole or untouched, whatever happens."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets

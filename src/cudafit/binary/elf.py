@@ -1,7 +1,5 @@
 """ELF libraries, programs, objects and cubins (refspecs.linuxfoundation.org/elf/gabi4+)."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple

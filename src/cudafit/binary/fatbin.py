@@ -1,7 +1,5 @@
 """The headers of CUDA fatbins, whose layout is in docs/binaries.md. Nothing is decompressed."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections import Counter

@@ -1,7 +1,5 @@
 """glibc's /etc/ld.so.cache (sysdeps/generic/dl-cache.h)."""
 
-from __future__ import annotations
-
 import struct
 
 from cudafit.binary.source import Allowance, FormatError

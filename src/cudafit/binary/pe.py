@@ -1,7 +1,5 @@
 """Windows DLLs, programs and COFF objects (learn.microsoft.com/windows/win32/debug/pe-format)."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Collection, Iterator
 

@@ -1,7 +1,5 @@
 """Tells the kinds of binary apart by their first bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.binary import elf, fatbin, pe

@@ -1,7 +1,5 @@
 """Wheels and other zip archives. No member is ever written out under its own name."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import struct

@@ -1,13 +1,12 @@
 """What programs print, and what it may mean. The format is in docs/messages.md."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from cudafit.catalog.specs import specs
 from cudafit.catalog.tables import Row, load
 
 _CLASS_OR_SPACE = re.compile(r"\\.|\[(?:\\.|[^\]])*\]| [*?]| \+?")
@@ -52,6 +51,20 @@ class Signature(NamedTuple):
     @property
     def pattern(self) -> str:
         return _loosened(self.written)
+
+
+class MachineSign(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Patterns that show one fact about a machine. Without `value`, their groups give it."""
+
+    kind: str
+    trust: Literal["printed", "stated", "hinted"]
+    patterns: tuple[str, ...]
+    value: str = ""
+
+
+def machine_signs() -> list[MachineSign]:
+    banners = (MachineSign("built_cuda", "printed", spec.cuda_banners) for spec in specs())
+    return [*load("machine_signs", MachineSign), *banners]
 
 
 def messages() -> tuple[Message, ...]:

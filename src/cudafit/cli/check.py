@@ -1,7 +1,5 @@
 """cudafit check"""
 
-from __future__ import annotations
-
 import click
 
 from cudafit.cli.confirm import confirm, yes_option

@@ -1,7 +1,5 @@
 """What Tab offers for a value. It is imported only while a shell asks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 import click

@@ -1,7 +1,5 @@
 """Asks before anything is changed."""
 
-from __future__ import annotations
-
 import sys
 
 import click

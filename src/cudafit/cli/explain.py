@@ -1,7 +1,5 @@
 """cudafit explain"""
 
-from __future__ import annotations
-
 import sys
 
 import click

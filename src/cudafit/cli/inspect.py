@@ -1,7 +1,5 @@
 """cudafit inspect"""
 
-from __future__ import annotations
-
 import click
 
 from cudafit.cli.formats import Output, emit, output_options

@@ -1,7 +1,5 @@
 """The options that describe a machine."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The terminal: its abilities, printing to it, and a progress bar."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

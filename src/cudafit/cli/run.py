@@ -1,7 +1,5 @@
 """cudafit run"""
 
-from __future__ import annotations
-
 import os
 
 import click

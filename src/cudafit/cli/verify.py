@@ -1,7 +1,5 @@
 """cudafit verify"""
 
-from __future__ import annotations
-
 import click
 
 from cudafit.cli.formats import Output, emit, output_options

@@ -1,7 +1,5 @@
 """cudafit why"""
 
-from __future__ import annotations
-
 import click
 
 from cudafit.cli.formats import Output, emit, format_options

@@ -1,7 +1,5 @@
 """Whether a binary's GPU code serves a GPU. The limits and their basis are in docs/binaries.md."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import cache
 

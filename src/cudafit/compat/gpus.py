@@ -1,7 +1,5 @@
 """The GPUs that a program gets to see, which are those that the rules judge."""
 
-from __future__ import annotations
-
 import re
 
 from cudafit.catalog.nvidia.cuda import Architecture, architecture

@@ -1,7 +1,5 @@
 """How a toolkit or a cuDNN that is known only by its version answers a package's links."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from cudafit.catalog.nvidia.libraries import (

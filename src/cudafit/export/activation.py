@@ -1,7 +1,5 @@
 """Variables that an environment sets when it is activated, and puts back when it is left."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """The commands that carry a setup or a change out, as lines for a shell."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A setup as a requirements.txt, pyproject.toml, environment.yml or Dockerfile."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Quoting and variables in each shell. Whatever a word holds, it stays one word of text."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The installers' argument lists. What is printed and what is run are both made from these."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Remembers what was read from files. It may be missing, corrupt or read-only at no cost."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import zlib

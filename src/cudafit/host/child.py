@@ -1,7 +1,5 @@
 """Child processes with a deadline."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

@@ -4,8 +4,6 @@ Each answer is one line of JSON, flushed at once, so that what came before a han
 The arguments are the seconds that it may live, and the folders to import from.
 """
 
-from __future__ import annotations
-
 import ctypes
 import json
 import sys

@@ -1,7 +1,5 @@
 """Runs the user's command as if we were not there, and listens to its output."""
 
-from __future__ import annotations
-
 import os
 import select
 import signal

@@ -1,7 +1,5 @@
 """A machine laid out in a folder, so that Windows, WSL or a Jetson can be examined anywhere."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The binaries of a host, each read once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar

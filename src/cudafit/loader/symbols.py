@@ -1,7 +1,5 @@
 """Whether the libraries that won have the symbols and versions asked of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What came of changing an environment."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

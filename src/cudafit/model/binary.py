@@ -1,7 +1,5 @@
 """What the headers of one binary say."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

@@ -1,7 +1,5 @@
 """GPU code as binaries carry it, and which GPUs one image can serve."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache

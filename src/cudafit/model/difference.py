@@ -1,7 +1,5 @@
 """Two set-ups, side by side."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

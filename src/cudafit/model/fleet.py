@@ -1,7 +1,5 @@
 """Many machines, judged together."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from cudafit.model.plan import Plan

@@ -1,7 +1,5 @@
 """What a program printed, or a person told, that the catalog of messages knows."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from cudafit.model.evidence import Evidence

@@ -1,7 +1,5 @@
 """What happened when the driver, or a framework, was really made to compute."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

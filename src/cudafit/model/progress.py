@@ -1,7 +1,5 @@
 """How a slow reader tells its caller where it is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 

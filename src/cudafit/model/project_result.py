@@ -1,7 +1,5 @@
 """What `project` finds, and what its fix changes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

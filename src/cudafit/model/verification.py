@@ -1,7 +1,5 @@
 """The answer of `verify`."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from cudafit.model.probe_run import Device

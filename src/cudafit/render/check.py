@@ -1,7 +1,5 @@
 """The view of check."""
 
-from __future__ import annotations
-
 from cudafit.model.report import Report
 from cudafit.render.document import report_document
 from cudafit.render.page import Page

@@ -1,7 +1,5 @@
 """The view of `plan --create`: what will be downloaded, and what was made."""
 
-from __future__ import annotations
-
 from cudafit.model.applied import Created
 from cudafit.model.plan import Plan, Shell
 from cudafit.render.document import Document, plan_document, report_document

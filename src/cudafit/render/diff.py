@@ -1,7 +1,5 @@
 """Two set-ups: the difference that explains a failure, then the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from operator import eq

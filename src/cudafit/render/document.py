@@ -1,7 +1,5 @@
 """The JSON documents. Their fields are a promise: add to them, never change one."""
 
-from __future__ import annotations
-
 import json
 
 from cudafit.export.shell import line

@@ -1,7 +1,5 @@
 """The view of explain and run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.model.report import Explanation, Report

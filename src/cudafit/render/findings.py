@@ -1,7 +1,5 @@
 """A finding as sections, for a view that holds several reports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.model.report import Finding

@@ -1,7 +1,5 @@
 """The view of `check --fix`: the offer, what came of it, and the steps that are left by hand."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 

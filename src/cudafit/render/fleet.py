@@ -1,7 +1,5 @@
 """A fleet: its groups, their findings, and what serves them all."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

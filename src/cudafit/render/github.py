@@ -3,8 +3,6 @@
 The syntax is that of GitHub's page "Workflow commands for GitHub Actions".
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Iterator
 

@@ -1,7 +1,5 @@
 """A view as one self-contained page, or as a fragment for a notebook."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What `inspect` shows: each input, then its binaries against the GPU generations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from cudafit.catalog.nvidia.libraries import library_stem

@@ -1,7 +1,5 @@
 """The stack, layer by layer, with a mark each."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A view as a comment to post. Nothing that came from a log or a file can act as markup in it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Binaries against the GPU generations."""
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import groupby
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Lines for a terminal. Whatever came from a file or a variable stays plain text."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """A plan: what, the commands, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from cudafit.compat.gpus import gpus_to_judge

@@ -1,7 +1,5 @@
 """The view of a project: its report, its flags, the plan, and the fix."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.compat.gpus import capabilities

@@ -1,7 +1,5 @@
 """Text on its way into a report that will be shared."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """A report for the terminal: the layers, the root cause, one step."""
 
-from __future__ import annotations
-
 from cudafit.model.report import Finding, Report
 from cudafit.render.layers import write_layers
 from cudafit.render.page import Page, Tone

@@ -1,7 +1,5 @@
 """What is said of a snapshot that was just taken."""
 
-from __future__ import annotations
-
 from cudafit.export.shell import line, usual_shell
 from cudafit.model.environment import Environment
 from cudafit.model.report import Report

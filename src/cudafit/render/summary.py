@@ -1,7 +1,5 @@
 """What every format says of an environment and its verdict."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A view for the terminal."""
 
-from __future__ import annotations
-
 from cudafit.render.page import Page, Terminal
 from cudafit.render.report import write_findings, write_verdict
 from cudafit.render.view import Section, View

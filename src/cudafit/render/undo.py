@@ -1,7 +1,5 @@
 """The view of undo: before the change, and after it."""
 
-from __future__ import annotations
-
 from cudafit.model.applied import Undoing
 from cudafit.render.document import Document
 from cudafit.render.page import Page

@@ -1,7 +1,5 @@
 """The view of verify: the probes, the libraries that they loaded, and the report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.catalog.specs import frameworks

@@ -1,7 +1,5 @@
 """What a command has to show, in a form that every output format can lay out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The views of why: the page of one code, or the list of all."""
 
-from __future__ import annotations
-
 from cudafit.render.page import Page
 from cudafit.render.view import Section, View
 

@@ -1,7 +1,5 @@
 """Which drivers a machine could have, and which a solution needs."""
 
-from __future__ import annotations
-
 from msgspec.structs import replace
 
 from cudafit.catalog.nvidia.cuda import driver_floor, toolkits

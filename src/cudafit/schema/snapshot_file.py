@@ -1,7 +1,5 @@
 """The snapshot file. docs/share.md has the promise, and test_snapshot_format.py holds it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

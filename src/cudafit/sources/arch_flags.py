@@ -4,8 +4,6 @@ The nvcc rules were read from `nvcc -dryrun` (13.0); the list's from `_get_cuda_
 torch/utils/cpp_extension.py.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Wheels, binaries and folders that are not installed: what `inspect` is given."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import IO, NamedTuple

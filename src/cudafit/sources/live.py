@@ -1,7 +1,5 @@
 """Reads a host and one of its Python environments into a Stack."""
 
-from __future__ import annotations
-
 from msgspec.structs import replace
 
 from cudafit.host.cache import Cache

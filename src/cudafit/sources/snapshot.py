@@ -1,7 +1,5 @@
 """Snapshots in files."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from cudafit.binary.source import FormatError, reason

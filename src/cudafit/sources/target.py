@@ -1,7 +1,5 @@
 """The machine that a command is about."""
 
-from __future__ import annotations
-
 from cudafit.host.host import Host
 from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError

@@ -1,7 +1,5 @@
 """Sees a wheel, or loose binaries, as a package, so that the ordinary rules can judge it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 

@@ -1,7 +1,5 @@
 """What differs between two set-ups, and which difference explains a failure?"""
 
-from __future__ import annotations
-
 from cudafit.api.check import check
 from cudafit.api.diff.compare import compare
 from cudafit.api.fixes import add_fixes

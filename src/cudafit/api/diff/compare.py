@@ -1,7 +1,5 @@
 """What differs between two set-ups, and which difference makes a finding go away."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from typing import get_args
 

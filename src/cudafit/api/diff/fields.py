@@ -1,7 +1,5 @@
 """A Stack taken apart into things that can differ, each of which can be moved to another Stack."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Which of many machines fit, and what would serve them all?"""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections import Counter

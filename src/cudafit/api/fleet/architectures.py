@@ -1,7 +1,5 @@
 """The fewest lists of architectures with which to compile for many machines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from cudafit.catalog.nvidia.cuda import architecture, toolkits

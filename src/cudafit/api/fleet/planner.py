@@ -4,8 +4,6 @@ Machines are planned for together as one that has all their GPUs and the oldest 
 The rules then judge that plan on each real machine.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 

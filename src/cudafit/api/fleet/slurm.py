@@ -1,7 +1,5 @@
 """Snapshots of a cluster's nodes, each from a short job of its own."""
 
-from __future__ import annotations
-
 import re
 import secrets
 import sys

@@ -1,7 +1,5 @@
 """Will this repository build and run here?"""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from msgspec.structs import replace

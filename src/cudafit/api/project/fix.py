@@ -1,7 +1,5 @@
 """What --fix would change in a project. Nothing is written here."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 

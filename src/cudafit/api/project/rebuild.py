@@ -1,7 +1,5 @@
 """The commands that delete a project's stale products, and build it again."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """What --resolve adds to the examination of a project."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path

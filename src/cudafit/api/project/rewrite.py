@@ -1,7 +1,5 @@
 """Rewrites the architecture flags in a file's text. Everything else in it stays as it is."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Does this Python environment really compute the right numbers?"""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace

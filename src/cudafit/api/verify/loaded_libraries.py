@@ -1,7 +1,5 @@
 """The libraries that a probe really loaded, beside those that the loader's model predicted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name

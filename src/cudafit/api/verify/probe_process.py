@@ -1,7 +1,5 @@
 """Runs one probe script in the target interpreter, and reads what it reports."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

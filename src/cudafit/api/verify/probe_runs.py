@@ -1,7 +1,5 @@
 """Decides which probes to run where, and makes a ProbeRun of each child process."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.api.verify.loaded_libraries import loaded_libraries

@@ -4,8 +4,6 @@ The answers are worked out here, in double precision and plain Python, so they o
 framework under test, even when it too runs on the CPU.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Sequence

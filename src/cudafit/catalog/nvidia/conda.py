@@ -1,7 +1,5 @@
 """Which CUDA and cuDNN conda-forge offers."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from cudafit.catalog.tables import Row, load

@@ -3,8 +3,6 @@
 `os` is "linux", "windows" or "wsl". WSL runs on the Windows driver, so it has Windows numbers.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 from cudafit.catalog.tables import Row, load

@@ -1,7 +1,5 @@
 """Which GPUs each cuDNN release runs on."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from msgspec.structs import replace

@@ -5,8 +5,6 @@ whole. Every other word must be in the product's name or be known to say nothing
 a product that is newer than the table is unknown instead of mistaken for its namesake.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Literal, NamedTuple, cast

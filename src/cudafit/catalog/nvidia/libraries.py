@@ -3,8 +3,6 @@
 The number in a name is the library's own, not the toolkit's: CUDA 12 has libcufft.so.11.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache

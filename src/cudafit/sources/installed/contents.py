@@ -1,7 +1,5 @@
 """The files of one package, whether it is installed or still a wheel."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """The installed packages and their files, from the installers' own records."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Any other package that holds GPU code, links CUDA, or was compiled against a framework."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache

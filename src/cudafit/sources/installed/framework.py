@@ -1,7 +1,5 @@
 """The steps that the frameworks' hooks share. Each hooks.py is in its package's folder."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 from functools import cache

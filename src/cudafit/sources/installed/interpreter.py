@@ -1,7 +1,5 @@
 """Which Python is meant, and where it looks for packages."""
 
-from __future__ import annotations
-
 import re
 import sys
 from typing import Literal, NamedTuple

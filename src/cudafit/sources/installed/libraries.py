@@ -1,7 +1,5 @@
 """One copy of a library: its version, its owner, and the other copies that the machine has."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterable

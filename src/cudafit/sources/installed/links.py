@@ -1,7 +1,5 @@
 """Turns a process played through by the loader into the facts that rules judge."""
 
-from __future__ import annotations
-
 import re
 
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name

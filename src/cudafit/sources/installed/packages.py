@@ -1,7 +1,5 @@
 """Reads an environment's packages, and follows the loader as each GPU package is imported."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

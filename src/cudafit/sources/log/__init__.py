@@ -1,7 +1,5 @@
 """Reads a log, a bug report or a sentence into the Stack that it speaks of."""
 
-from __future__ import annotations
-
 import signal
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """From the facts of one set-up to a Stack."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -65,12 +63,12 @@ def _machine(facts: Facts) -> Machine:
     gpus = gpus_of(facts) or (() if os == "macos" else None)
     rows = (architecture(gpu.capability) for gpu in gpus or () if gpu.capability)
     jetson = next((row.example for row in rows if row and row.integrated), None)
-    source = facts.first("driver", "level")
+    source = facts.first("driver", "driver_cuda")
     driver = Driver(
-        facts.version("driver"), _known(facts, "level"), source and facts.origin(source)
+        facts.version("driver"), _known(facts, "driver_cuda"), source and facts.origin(source)
     )
     if driver.version and (level := driver_level(driver.version, os or "linux")):
-        # People take a compat library's level, or their toolkit, for the driver's.
+        # People take the CUDA version of a compat library, or of their toolkit, for the driver's.
         driver = replace(driver, cuda=driver.cuda if driver.cuda == level else None)
     if (kernel := facts.version("kernel")) and (own := facts.version("libcuda")):
         # NVML gives only two numbers.
@@ -126,5 +124,5 @@ def _toolkit(facts: Facts, driver: Driver, os: Os | None) -> Version | None:
         return sure
     cuda = _known(facts, "cuda")
     level = driver.cuda or (driver.version and driver_level(driver.version, os or "linux"))
-    # Asked for their CUDA, many people copy the driver's level from nvidia-smi.
+    # Asked for their CUDA, many people copy the driver's CUDA version from nvidia-smi.
     return None if cuda == level and not facts.first("cudnn") else cuda

@@ -1,7 +1,5 @@
 """What a text says of a set-up, and how far each statement is to be trusted."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """The GPUs that a text names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache

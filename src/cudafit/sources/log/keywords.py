@@ -3,8 +3,6 @@
 That takes a tenth of the time of compiling them all, which an ordinary log would never repay.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """How the toolkits, the cuDNN and the files that a text names answer a package's links."""
 
-from __future__ import annotations
-
 from msgspec.structs import replace
 
 from cudafit.catalog.nvidia.libraries import library_stem, toolkits_with

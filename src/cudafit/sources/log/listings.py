@@ -1,7 +1,5 @@
 """What a listing of library files, by dir, ls or ldconfig, says is installed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name

@@ -1,7 +1,5 @@
 """Finds the catalog's messages in a text."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Any, NamedTuple

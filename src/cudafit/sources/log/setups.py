@@ -1,7 +1,5 @@
 """Tells apart the set-ups of several people in one thread."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Keeps what matters of a stream of any length: its ends, and the known messages between them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

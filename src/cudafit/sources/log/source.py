@@ -1,7 +1,5 @@
 """A log from a file or a pipe, however it was saved."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The GPUs and their driver: from NVML and libcuda, else nvidia-smi, else /proc and the PCI bus."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Who is asking, and on which machine: what a shared report must not tell."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """A machine as the user describes it, applied to what was read."""
 
-from __future__ import annotations
-
 import re
 
 from msgspec.structs import replace

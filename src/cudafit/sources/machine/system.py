@@ -1,7 +1,5 @@
 """The kind of machine, its CPU and its system libraries."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Every CUDA toolkit, nvcc, ptxas, libdevice and host compiler, each kind in winning order."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """What earlier builds left in the tree, and how it suits the installed framework."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """What a build file or script sets: flags, toolkits, compilers, the C++ ABI and the GPU to use."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

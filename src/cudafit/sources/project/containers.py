@@ -1,7 +1,5 @@
 """Dockerfiles and compose files."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Puts a project on a machine, with those of its packages and tools that matter to the project."""
 
-from __future__ import annotations
-
 from msgspec.structs import replace
 
 from cudafit.catalog.specs import package_name, spec_of

@@ -1,7 +1,5 @@
 """The architecture flags of one build file, gathered by the compilation that they end up in."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Reads a whole repository into a Project."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """How a flag is written, and so how another target could be written beside it."""
 
-from __future__ import annotations
-
 import re
 
 from msgspec.structs import replace

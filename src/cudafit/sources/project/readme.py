@@ -1,7 +1,5 @@
 """The versions that a README states. They are a preference, never a limit."""
 
-from __future__ import annotations
-
 import re
 
 from cudafit.catalog.specs import specs

@@ -3,8 +3,6 @@
 This is lexing only, so a dialect or a slip that a parser would refuse costs at most a statement.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

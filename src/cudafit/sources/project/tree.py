@@ -1,7 +1,5 @@
 """Which files of a repository matter, and their text."""
 
-from __future__ import annotations
-
 import os
 import re
 from bisect import bisect_left

@@ -3,8 +3,6 @@
 A file is first searched as it is, which is quick; only one that seems to matter is lexed.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

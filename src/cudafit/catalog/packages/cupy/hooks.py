@@ -1,7 +1,5 @@
 """CuPy. It compiles its kernels with NVRTC, so it needs a toolkit's libraries."""
 
-from __future__ import annotations
-
 import re
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """JAX. Its GPU code is in a plugin package, or before 0.4.30 in a CUDA build of jaxlib."""
 
-from __future__ import annotations
-
 import re
 
 from msgspec.structs import replace

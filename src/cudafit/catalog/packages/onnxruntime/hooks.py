@@ -1,7 +1,5 @@
 """ONNX Runtime. Its CUDA provider is opened when a session is made; if that fails, the CPU runs."""
 
-from __future__ import annotations
-
 import re
 
 from cudafit.loader.process import Process

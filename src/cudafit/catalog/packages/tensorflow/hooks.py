@@ -1,7 +1,5 @@
 """TensorFlow. From 1.14 it opens CUDA's libraries at run time, by the names in cuda_config.h."""
 
-from __future__ import annotations
-
 import re
 
 from msgspec.structs import replace

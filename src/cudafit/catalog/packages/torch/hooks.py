@@ -1,7 +1,5 @@
 """PyTorch. It loads as `_load_global_deps` and `_load_dll_libraries` in its __init__.py do."""
 
-from __future__ import annotations
-
 import re
 
 from msgspec.structs import replace
