@@ -163,17 +163,14 @@ def conclude(env: Environment, results: Sequence[Result]) -> Report:
     verdict: Verdict = "broken" if errors else "unknown" if is_open else "fits"
     passes = (r.outcome for r in results if isinstance(r.outcome, Passed))
     assumed = (*env.assumed, *(each.assumption for each in passes if each.assumption))
-    return Report(
-        verdict, env, tuple(findings), tuple(dict.fromkeys(gaps)), assumed, tuple(results)
-    )
+    return Report(verdict, env, (*findings,), (*dict.fromkeys(gaps),), assumed, (*results,))
 
 
 def _settled_by_probes(env: Environment) -> set[str]:
     """What was seen to work on the GPU need not be known from the catalog."""
     tried = {run.package for run in env.probe_runs if run.package and run.device == "gpu"}
-    return (
-        {*tried, "gpu", "driver"} if tried and all(run.passed for run in env.probe_runs) else set()
-    )
+    has_passed = tried and all(run.passed for run in env.probe_runs)
+    return {*tried, "gpu", "driver"} if has_passed else set()
 
 
 def fault_of(finding: Finding) -> Fault:
@@ -190,16 +187,12 @@ def _fold(env: Environment, findings: list[Finding]) -> list[Finding]:
         if finding.code in probe_runs.OUTCOME_CODES and cause.code not in probe_runs.OUTCOME_CODES:
             return cause.severity == "error" and cause.subject in (None, finding.subject)
         framework = frameworks.get(finding.subject or "")
-        if cause.subject is None or cause.subject not in (
-            finding.subject,
-            framework and framework[0].name,
-        ):
+        subjects = finding.subject, framework and framework[0].name
+        if cause.subject is None or cause.subject not in subjects:
             return False
         # Two clashes of one package are two things to fix.
-        same = finding.code == cause.code and (finding.layer, cause.code) != (
-            "package",
-            "package-mismatch",
-        )
+        is_clash = (finding.layer, cause.code) == ("package", "package-mismatch")
+        same = finding.code == cause.code and not is_clash
         return same or (cause.severity == "error" and finding.code in CAUSES[cause.code])
 
     roots: list[Finding] = []

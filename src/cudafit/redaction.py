@@ -75,15 +75,10 @@ class Redactor:
         self._people = {name.lower(): "user" for name in (*usual, *own)}
         self._others = 1
         self._digits: dict[str, list[str]] = {}
-        self._homes = _any_of(
-            (
-                r"(?:/|\\{1,4})".join(map(re.escape, re.split(r"[\\/]+", folder)))
-                for folder in homes
-                if not _HOME.search(folder)
-                and (folder == "/root" or _last(folder).lower() not in ("", *_COMMON))
-            ),
-            r"(?:(?<![\w.-])|(?<=-[LI]))(?:{})(?![\w-]|\.\w)",
-        )
+        unusual = (f for f in homes if f == "/root" or _last(f).lower() not in ("", *_COMMON))
+        parts = (re.split(r"[\\/]+", folder) for folder in unusual if not _HOME.search(folder))
+        patterns = (r"(?:/|\\{1,4})".join(map(re.escape, each)) for each in parts)
+        self._homes = _any_of(patterns, r"(?:(?<![\w.-])|(?<=-[LI]))(?:{})(?![\w-]|\.\w)")
         hosts = [name for name in (host, host.partition(".")[0]) if name]
         names = {**dict.fromkeys(hosts, "host"), **dict.fromkeys(own, "user")}
         self._address = _any_of(
@@ -96,14 +91,8 @@ class Redactor:
             (re.escape(n) if len(n) > 2 else f"^{re.escape(n)}$" for n in telling), f"(?i){_WORD}"
         )
         # In a sentence, a short name is more likely a word: will, max, mark.
-        self._anywhere = _any_of(
-            (
-                re.escape(name)
-                for name in telling
-                if len(name) > (4 if name.isalpha() else 2) and not _PRODUCT.fullmatch(name)
-            ),
-            _WORD,
-        )
+        long = (name for name in telling if len(name) > (4 if name.isalpha() else 2))
+        self._anywhere = _any_of((re.escape(n) for n in long if not _PRODUCT.fullmatch(n)), _WORD)
 
     def __call__(self, text: str) -> str:
         for pattern, replacement in _SECRETS:
@@ -184,8 +173,7 @@ def _plain_home(found: re.Match[str]) -> str:
 
 @cache
 def _free_fields(kind: type[Struct]) -> tuple[str, ...]:
+    types = {field.name: (field.type, *get_args(field.type)) for field in structs.fields(kind)}
     return tuple(
-        field.name
-        for field in structs.fields(kind)
-        if not any(get_origin(each) is Literal for each in (field.type, *get_args(field.type)))
+        name for name, own in types.items() if all(get_origin(t) is not Literal for t in own)
     )

@@ -180,7 +180,7 @@ def snapshots(_):
 
 
 def _literals(name):
-    return ast.walk(ast.parse((_ROOT / "tests" / name).read_text(encoding="utf-8")))
+    return ast.walk(ast.parse((_ROOT / "tests/integration" / name).read_text(encoding="utf-8")))
 
 
 def _is_text(node):

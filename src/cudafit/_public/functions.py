@@ -79,14 +79,15 @@ def plan(
     from cudafit.render.plan import plan_view
 
     shell = shell and choice("--shell", shell, get_args(Shell))
-    found = api.plan(
-        [string("plan", requirement) for requirement in requirements],
+    asked = [string("plan", requirement) for requirement in requirements]
+    paths = _paths("-r", [files] if isinstance(files, str | os.PathLike) else files)
+    via, python, given = (
+        choice("--via", via, get_args(Via)),
+        _python(python),
         parse_overrides(**machine),
-        files=_paths("-r", [files] if isinstance(files, str | os.PathLike) else files),
-        via=choice("--via", via, get_args(Via)),
-        shell=shell,
-        python=_python(python),
-        resolve=resolve,
+    )
+    found = api.plan(
+        asked, given, files=paths, via=via, shell=shell, python=python, resolve=resolve
     )
     return result(Plan, plan_view(found, shell))
 

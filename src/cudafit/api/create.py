@@ -90,13 +90,8 @@ def create(
     shell = shell or usual_shell(host.platform)
     first = activation(prefix, plan.via, shell, host.windows, find_conda(host) or "conda")
     rest = (edit(change, shell, None, "") for change in setup.variables if change not in kept)
-    return Created(
-        plan=for_folder(plan, folder, shell, host),
-        folder=prefix,
-        python=python,
-        activate=(first, *rest),
-        report=report,
-    )
+    shown = for_folder(plan, folder, shell, host)
+    return Created(plan=shown, folder=prefix, python=python, activate=(first, *rest), report=report)
 
 
 def verified(

@@ -56,9 +56,8 @@ def _installed_from(pins: list[Requirement], overrides: MachineOverrides) -> Env
     from cudafit.resolve.dependencies import with_pins
 
     assumed = () if overrides.os else ("The system is Linux; --os names another.",)
-    env = with_pins(
-        apply_overrides(Environment(Machine(is_stated=True), assumed=assumed), overrides), pins
-    )
+    empty = Environment(Machine(is_stated=True), assumed=assumed)
+    env = with_pins(apply_overrides(empty, overrides), pins)
     wheels = (Version.find(each.specifier) for each in pins if each.name.startswith("nvidia-cudnn"))
     return apply_overrides(env, replace(overrides, cudnn=next(wheels, overrides.cudnn)))
 
@@ -82,16 +81,14 @@ def explained(
     setups = [each._replace(environment=_with_dependencies(each.environment)) for each in setups]
     reports = [evaluate(setup.environment) for setup in setups]
     # A writer may begin with the machine on which all is well.
-    index = next(
-        (i for i, r in enumerate(reports) if _failed(r) or setups[i].messages.has_errors), 0
+    failing = (
+        i for i, each in enumerate(reports) if _failed(each) or setups[i].messages.has_errors
     )
+    index = next(failing, 0)
     index = 0 if reports[0].verdict == "broken" else index
     main = setups[index]
-    env = (
-        main.environment
-        if start is None
-        else apply_overrides(_joined(start, main.environment), overrides)
-    )
+    env = main.environment
+    env = env if start is None else apply_overrides(_joined(start, env), overrides)
     env = replace(env, log_matches=(*env.log_matches, *more), gaps=(*env.gaps, *gaps))
     report = reports[index] if env == main.environment else evaluate(env)
     unknown = main.messages.unknown
@@ -117,30 +114,21 @@ def _to_the_point(report: Report) -> Report:
 def _failed(report: Report) -> bool:
     """Whether a failure that the text tells of has been recognised."""
     logged = {log_match.evidence for log_match in report.environment.log_matches}
-    return any(
-        replace(fact, detail=False) in logged
-        for finding in failures(report.findings)
-        for fact in finding.evidence
-    )
+    facts = (fact for finding in failures(report.findings) for fact in finding.evidence)
+    return any(replace(fact, detail=False) in logged for fact in facts)
 
 
 def _joined(read: Environment, logged: Environment) -> Environment:
     """What was measured wins. A login node knows no GPU, and the log of its job does."""
     machine = read.machine
     if not machine.gpus and logged.machine.gpus:
-        machine = replace(
-            machine, gpus=logged.machine.gpus, driver=logged.machine.driver, slurm=None
-        )
+        gpus, driver = logged.machine.gpus, logged.machine.driver
+        machine = replace(machine, gpus=gpus, driver=driver, slurm=None)
     packages = read.packages
     if not any(read.builds()):
         packages += tuple(p for p in logged.packages if p.build and not read.package(p.name))
-    return replace(
-        read,
-        machine=machine,
-        packages=packages,
-        log_matches=logged.log_matches,
-        compiling=logged.compiling,
-    )
+    read = replace(read, machine=machine, packages=packages)
+    return replace(read, log_matches=logged.log_matches, compiling=logged.compiling)
 
 
 def _lines(

@@ -50,9 +50,7 @@ def fix(
         if not faults:
             return Fixed(ending="not-needed", report=report)
         for finding in faults:
-            if fixes := [
-                each for each in finding.fixes if not obstacle(each, report.environment, host)
-            ]:
+            if fixes := [f for f in finding.fixes if not obstacle(f, report.environment, host)]:
                 break
         else:
             reasons = (obstacle(each, report.environment, host) for each in faults[0].fixes)

@@ -21,9 +21,7 @@ def with_commands(report: Report) -> Report:
     from cudafit.export.commands import action_commands
 
     def pastable(fix: Fix) -> Fix:
-        lines = (
-            line for action in fix.actions for line in action_commands(action, report.environment)
-        )
+        lines = (line for each in fix.actions for line in action_commands(each, report.environment))
         return replace(fix, commands=(*fix.commands, *lines))
 
     def with_own(finding: Finding) -> Finding:

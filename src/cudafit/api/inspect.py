@@ -8,6 +8,7 @@ from cudafit.api.fixes import with_commands
 from cudafit.catalog.nvidia.cuda import architectures
 from cudafit.compat.gpu_code import file_support
 from cudafit.host.host import Host
+from cudafit.model.binary import Binary
 from cudafit.model.environment import Environment
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 from cudafit.model.package import Package
@@ -36,9 +37,7 @@ def inspect(
 
         apply_overrides(Environment(), overrides)
         target = read_start(host, overrides, python, packages=False) if here else Environment()
-    artifacts = [
-        found for path in paths for found in read_artifacts(host, path, overrides.cuda, progress)
-    ]
+    artifacts = [a for path in paths for a in read_artifacts(host, path, overrides.cuda, progress)]
     packages: list[Package] = [artifact.package for artifact in artifacts if artifact.package]
     gaps = tuple(gap for artifact in artifacts for gap in artifact.gaps)
     env, report = Environment(packages=tuple(packages), gaps=gaps), None
@@ -54,21 +53,14 @@ def inspect(
         report = with_commands(evaluate(with_dependencies(moved)))
     capabilities = [row.capability for row in architectures() if not row.integrated]
     if report:
-        capabilities += [
-            gpu.capability for gpu in report.environment.machine.gpus or () if gpu.capability
-        ]
+        capabilities += filter(None, (g.capability for g in report.environment.machine.gpus or ()))
+
+    def inspected(given: str, path: str, binary: Binary) -> Inspected:
+        own = sorted(set(capabilities)) if binary.code else []
+        support = tuple((each, file_support(path, binary.code, each)) for each in own)
+        return Inspected(given, path, binary, support)
+
     binaries = tuple(
-        Inspected(
-            artifact.path,
-            path,
-            binary,
-            tuple(
-                (capability, file_support(path, binary.code, capability))
-                for capability in sorted(set(capabilities))
-                if binary.code
-            ),
-        )
-        for artifact in artifacts
-        for path, binary in artifact.binaries.items()
+        inspected(each.path, *pair) for each in artifacts for pair in each.binaries.items()
     )
     return Inspection(binaries, env, report)

@@ -42,12 +42,8 @@ class Machine(TypedDict, total=False):
 def parse_overrides(**given: Unpack[Machine]) -> MachineOverrides:
     if unknown := given.keys() - Machine.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    gpu, os, arch, snapshot = (
-        given.get("gpu"),
-        given.get("os"),
-        given.get("arch"),
-        given.get("snapshot"),
-    )
+    gpu, os, arch = given.get("gpu"), given.get("os"), given.get("arch")
+    snapshot = given.get("snapshot")
     gpus = gpu if isinstance(gpu, Sequence) and not isinstance(gpu, str) else [gpu]
     return MachineOverrides(
         tuple(string("--gpu", name) for name in gpus if name is not None),

@@ -44,11 +44,8 @@ def plan(
     )
     left_out = (not_carried(line) for each in listed for line in (*each.left_out, *each.indexes))
     gaps = (*unknown_packages(asked), *left_out)
-    found = (
-        replace(source_plan(asked, target), gaps=gaps)
-        if from_source
-        else make_plan(asked, target, gaps)
-    )
+    found = source_plan(asked, target) if from_source else make_plan(asked, target)
+    found = replace(found, gaps=(*gaps, *found.gaps))
     if found.setup:
         found = replace(found, gaps=(*found.gaps, *_unused_constraints(asked, found.setup)))
     conda = find_conda(host)
@@ -66,7 +63,4 @@ def _unused_constraints(asked: Sequence[Requirement], setup: Setup) -> list[str]
     """Only the installer knows whether it will need those packages."""
     pinned = {pin.name for pin in setup.pins}
     paths = dict.fromkeys(r.origin.path for r in asked if r.is_constraint and r.name not in pinned)
-    return [
-        f"{path} also limits packages that the plan does not name; give it to pip with -c."
-        for path in paths
-    ]
+    return [f"{path} also limits other packages; give it to pip with -c." for path in paths]

@@ -51,9 +51,8 @@ def _explained(host: Host, python: str | None, sieve: Sieve, status: int) -> Exp
 
 def _python_of(host: Host, program: str) -> str | None:
     """The command itself, or the interpreter of a script such as torchrun."""
-    found = (
-        [program] if host.name(program) != program else host.programs(program.removesuffix(".exe"))
-    )
+    is_path = host.name(program) != program
+    found = [program] if is_path else host.programs(program.removesuffix(".exe"))
     if found and not is_python(host.name(program)):
         with suppress(OSError), host.open(found[0]) as script:
             found = re.findall(r"\A#! ?(/\S+)", script.read(300).decode("utf-8", "replace"))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -100,12 +101,8 @@ def _package_steps(reversal: Reversal | None) -> Iterator[Step]:
     if reversal is None:
         return
     yield from (_step(each, reversal.record) for each in reversal.differences)
-    tops = {
-        Path(path).relative_to(site).parts[0]
-        for site in reversal.record.sites
-        for path in reversal.strays
-        if path.startswith(site + os.sep)
-    }
+    strays = product(reversal.record.sites, reversal.strays)
+    tops = {Path(p).relative_to(site).parts[0] for site, p in strays if p.startswith(site + os.sep)}
     yield from (Step(top, "files of no package", "moved aside") for top in sorted(tops))
 
 

@@ -46,14 +46,8 @@ def refused_pins(
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         alone = list(pool.map(lambda pin: complaint((pin,), "--no-deps", "--no-build"), pins))
     said_of = dict(zip(pins, alone, strict=True))
-    problems = [
-        _refused((pin,), said, python, with_dependencies=False)
-        for pin, said in said_of.items()
-        if said
-    ]
-    for group in dict.fromkeys(
-        _conflicts(tuple(pin for pin in pins if not said_of[pin]), together)
-    ):
+    problems = [_refused((p,), s, python, with_dependencies=False) for p, s in said_of.items() if s]
+    for group in dict.fromkeys(_conflicts(tuple(p for p in pins if not said_of[p]), together)):
         problems.append(_refused(group, together(group) or "", python, with_dependencies=True))
     return problems
 

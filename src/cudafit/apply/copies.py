@@ -31,10 +31,8 @@ def seems_compiled(package: PipPackage, info: str) -> bool:
     """Indexes refuse a plain Linux tag, though PyTorch's wheels still carry one inside."""
     if not any(platform.startswith("linux_") for _, _, platform in _tags(info)):
         return False
-    return not any(
-        (row.name, row.version) == (package.name, package.version) and row.is_on_pypi
-        for row in releases(family_name(package.name))
-    )
+    on_pypi = (row for row in releases(family_name(package.name)) if row.is_on_pypi)
+    return all((row.name, row.version) != (package.name, package.version) for row in on_pypi)
 
 
 def size_of(info: str) -> int:
@@ -116,10 +114,8 @@ def _entry_points(info: str) -> list[str]:
 
 
 def _pack(wheel: zipfile.ZipFile, source: str, member: str) -> tuple[str, int]:
-    entry, digest = (
-        zipfile.ZipInfo.from_file(source, member, strict_timestamps=False),
-        hashlib.sha256(),
-    )
+    entry = zipfile.ZipInfo.from_file(source, member, strict_timestamps=False)
+    digest = hashlib.sha256()
     with open(source, "rb") as file, wheel.open(entry, "w") as packed:
         while chunk := file.read(_CHUNK):
             digest.update(chunk)

@@ -109,7 +109,7 @@ def restore(record: FolderRecord) -> None:
     if newer := [destination for _, destination in moves if os.path.lexists(destination)]:
         names = " ".join(os.path.relpath(path, root) for path in newer)
         raise InputError(
-            f"nothing was changed: a later build is in the way; in {root}, delete {names}"
+            f"nothing was changed: a later build is in the way; delete {names} in {root}"
         )
     for full, file in files:
         if file.original is not None:

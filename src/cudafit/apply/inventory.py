@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from cudafit.host.cache import Cache
 from cudafit.host.host import Host
@@ -93,11 +94,8 @@ def _described(host: Host, found: Distribution, files: dict[str, int | None]) ->
     package, site = found.read_metadata(host), os.path.dirname(found.folder)
     from_address = os.path.exists(os.path.join(found.folder, "direct_url.json"))
     # Installers rewrite scripts, and many packages share one empty __init__.py.
-    telling = (
-        (path, size)
-        for path, size in files.items()
-        if size != 0 and path.startswith(site + os.sep) and not _is_bytecode(path)
-    )
+    own = (path for path in files if path.startswith(site + os.sep) and not _is_bytecode(path))
+    telling = ((path, files[path]) for path in own if files[path] != 0)
     return PipPackage(
         name=package.name,
         version=package.version,
@@ -135,9 +133,5 @@ def _conda_files(prefix: str) -> Iterator[tuple[CondaPackage, list[str]]]:
             continue
         paths = [os.path.normpath(os.path.join(prefix, name)) for name in told.files]
         whole = all(os.path.lexists(path) for path in paths if not _is_bytecode(path))
-        yield (
-            CondaPackage(
-                name=told.name, version=told.version, build=told.build, url=told.url, whole=whole
-            ),
-            paths,
-        )
+        own = CondaPackage(name=told.name, version=told.version, build=told.build, url=told.url)
+        yield replace(own, whole=whole), paths

@@ -152,8 +152,6 @@ def _read(top: str, name: str) -> Record | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(
-            f"the undo record {path} cannot be read ({error}); move it away"
-        ) from error
+        raise InputError(f"undo record {path} cannot be read ({error}); move it away") from error
     # Its folder is deleted by this name, so the file's own word is not taken for it.
     return replace(record, id=name)

@@ -110,14 +110,10 @@ def prepare(fix: Fix, env: Environment, interpreter: Interpreter, host: Host) ->
     # A removal comes before the download, which may fail for want of the network.
     removed = {normalised(name) for setup in _setups(fix) for name in setup.remove}
     going = [p for p in before.packages.values() if p.name in _replaced(fix, env)]
-    precious = [
-        p
-        for p in going
-        if p.built_here
-        or not p.whole
-        or p.name in removed
-        or seems_compiled(p, before.folders[p.name])
-    ]
+    unusual = (p for p in going if p.built_here or not p.whole or p.name in removed)
+    precious = dict.fromkeys(
+        [*unusual, *(p for p in going if seems_compiled(p, before.folders[p.name]))]
+    )
     copied = tuple(p.name for p in precious if can_copy(before.folders[p.name]))
     unsafe = tuple(p.name for p in going if p.built_here and p.name not in copied)
     return Work(commands, _variables(fix), tuple(hooks), record, before, copied, unsafe)

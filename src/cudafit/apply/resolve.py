@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from cudafit.apply.installer import program
 from cudafit.catalog.nvidia.cuda import toolkits
-from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
 from cudafit.export.files import CHANNEL, conda_specs, requirement_lines
 from cudafit.host import child
 from cudafit.host.host import Host
@@ -49,14 +48,8 @@ def resolve(plan: Plan, host: Host, conda: str | None, *, isolated: bool = False
             said.append(f"{conda} confirmed the conda packages.")
         setup = replace(setup, pins=_by_uv(plan, setup, host, isolated))
     except NoSolution as conflict:
-        return replace(
-            plan,
-            possible=False,
-            setup=None,
-            components=(),
-            alternatives=(),
-            reasons=(str(conflict),),
-        )
+        refused = replace(plan, possible=False, setup=None, components=(), alternatives=())
+        return replace(refused, reasons=(str(conflict),))
     era = f", none newer than {plan.era} unless it was asked for by name" if plan.era else ""
     said.append(f"uv pinned {len(setup.pins)} packages for the target{era}.")
     return replace(plan, setup=setup, resolved=True, reasons=(*plan.reasons, *said))
@@ -68,11 +61,8 @@ def _os(machine: Machine) -> str:
 
 def _machine(plan: Plan) -> Machine:
     """A container brings its own glibc."""
-    return (
-        replace(plan.environment.machine, glibc=None)
-        if plan.via == "docker"
-        else plan.environment.machine
-    )
+    machine = plan.environment.machine
+    return replace(machine, glibc=None) if plan.via == "docker" else machine
 
 
 def _platform(machine: Machine) -> str:
@@ -137,9 +127,7 @@ def _by_uv(plan: Plan, setup: Setup, host: Host, isolated: bool) -> tuple[Requir
     if plan.era:
         options += ["--exclude-newer", plan.era.isoformat()]
         # The date does not apply to an exact pin, and upstream's own sites give no dates.
-        exact = (
-            p.name for p in setup.pins if p.url or "==" in p.specifier or is_nvidia_wheel(p.name)
-        )
+        exact = (p.name for p in setup.pins if p.url or "==" in p.specifier or "nvidia-" in p.name)
         # uv reads a source release's metadata with today's Python, which old build tools fail on.
         names = [*exact, "setuptools", "wheel", "packaging"]
         options += [f"--exclude-newer-package={name}=false" for name in names]
@@ -148,28 +136,22 @@ def _by_uv(plan: Plan, setup: Setup, host: Host, isolated: bool) -> tuple[Requir
     )
     asked = {pin.name: pin for pin in setup.pins}
     pinned = parse_requirements(tuple(line.strip() for line in output.splitlines()))
-    return tuple(
-        replace(asked.get(p.name, p), specifier=p.specifier, extras=p.extras, url=p.url)
-        for p in pinned
-    )
+    pairs = ((asked.get(each.name, each), each) for each in pinned)
+    return tuple(replace(a, specifier=b.specifier, extras=b.extras, url=b.url) for a, b in pairs)
 
 
 def _by_conda(plan: Plan, setup: Setup, host: Host, conda: str | None) -> tuple[str, ...]:
     if conda is None:
-        raise InputError(
-            "--resolve: there is no conda, mamba or micromamba on PATH to confirm this plan"
-        )
+        raise InputError("--resolve: no conda, mamba or micromamba is on PATH to confirm this plan")
     arch = plan.environment.machine.arch or ""
     # conda would otherwise ask this machine's driver, which need not be the target's.
-    variables = host.variables | {
-        "CONDA_SUBDIR": _SUBDIRS.get((_os(_machine(plan)), arch), f"linux-{arch}"),
-        "CONDA_OVERRIDE_CUDA": str(toolkits()[-1].version),
-        **(
-            {"CONDA_OVERRIDE_WIN": "10"}
-            if _os(_machine(plan)) == "windows"
-            else {"CONDA_OVERRIDE_GLIBC": f"2.{_platform(_machine(plan)).rpartition('_')[2]}"}
-        ),
-    }
+    machine = _machine(plan)
+    glibc = {"CONDA_OVERRIDE_GLIBC": f"2.{_platform(machine).rpartition('_')[2]}"}
+    variables = host.variables | (
+        {"CONDA_OVERRIDE_WIN": "10"} if machine.os == "windows" else glibc
+    )
+    variables["CONDA_SUBDIR"] = _SUBDIRS.get((_os(machine), arch), f"linux-{arch}")
+    variables["CONDA_OVERRIDE_CUDA"] = str(toolkits()[-1].version)
     with _scratch() as folder:
         words = ["create", "--dry-run", "--json", "-y", "-p", os.path.join(folder, "env"), *CHANNEL]
         command = [program(host, conda), *words, *conda_specs(setup)]
@@ -183,6 +165,5 @@ def _by_conda(plan: Plan, setup: Setup, host: Host, conda: str | None) -> tuple[
         said = " ".join(" ".join(dict.fromkeys(problems)).split())
         raise NoSolution(f"{conda} found no solution for {variables['CONDA_SUBDIR']}: {said}")
     linked = answer.get("actions", {}).get("LINK", ())
-    return tuple(
-        sorted(f"{p['name']}={p['version']}" for p in linked if p["name"] not in ("python", "pip"))
-    )
+    others = (each for each in linked if each["name"] not in ("python", "pip"))
+    return tuple(sorted(f"{each['name']}={each['version']}" for each in others))

@@ -83,10 +83,8 @@ def reverse(reversal: Reversal, installer: Installer) -> None:
         _reverse_conda(reversal, installer)
         _reverse_pip(reversal, inventory(), installer)
         now = inventory()
-        left = [
-            *_differences(now.conda, reversal.conda),
-            *_differences(now.packages, reversal.packages),
-        ]
+        left = [*_differences(now.conda, reversal.conda)]
+        left += _differences(now.packages, reversal.packages)
         if not left:
             return
     raise InstallError(f"the installer did not restore {', '.join(each.name for each in left)}")
@@ -116,9 +114,8 @@ def _differences(now: Mapping[str, P], wanted: Mapping[str, P]) -> Iterator[Diff
 
 
 def _build(package: PipPackage | CondaPackage) -> tuple[str, object]:
-    return package.version, package.build if isinstance(
-        package, CondaPackage
-    ) else package.built_here
+    build = package.build if isinstance(package, CondaPackage) else package.built_here
+    return package.version, build
 
 
 def _can_get(package: PipPackage | CondaPackage, record: EnvironmentRecord) -> bool:

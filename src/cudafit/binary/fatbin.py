@@ -49,11 +49,8 @@ def read_fatbins(section: Source) -> tuple[Code, Version | None]:
 def _group(images: frozenset[_Image], count: int) -> Fatbins:
     def names(wanted: int, prefix: str) -> tuple[str, ...]:
         suffixes = {_SUFFIX_A: "a", _SUFFIX_F: "f"}
-        return in_order(
-            f"{prefix}_{number}{suffixes.get(flags, '')}"
-            for kind, number, flags, _, _ in images
-            if kind == wanted
-        )
+        own = ((number, flags) for kind, number, flags, _, _ in images if kind == wanted)
+        return in_order(f"{prefix}_{number}{suffixes.get(flags, '')}" for number, flags in own)
 
     isas = [(major, minor) for kind, _, _, major, minor in images if kind == _PTX]
     isa = Version.of(*max(isas)) if isas else None

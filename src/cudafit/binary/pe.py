@@ -109,9 +109,8 @@ class Pe:
         # Three levels: the type, then any name, then any language.
         for wanted in (_RT_VERSION, None, None):
             start = root + (entry & ~_SUBFOLDER)
-            entries = self._source.table(
-                "<II", start + 16, sum(self._source.unpack("<12xHH", start))
-            )
+            count = sum(self._source.unpack("<12xHH", start))
+            entries = self._source.table("<II", start + 16, count)
             matches = [value for name, value in entries if wanted in (None, name)]
             if not matches:
                 return None

@@ -2,8 +2,8 @@
 
 import datetime
 import re
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, reduce
 from pathlib import Path
 from typing import Literal
 
@@ -93,9 +93,8 @@ def _package(row: Release) -> Package:
     platform = f"manylinux_{row.glibc.major}_{row.glibc.minor}" if row.glibc else "linux"
     platform = "win_amd64" if row.os == "windows" else f"{platform}_{row.arch}"
     tags = _tags(row.pythons, platform)
-    return Package(
-        row.name, row.version, tags=tags, requires=row.requires, build=build, basis="requested"
-    )
+    package = Package(row.name, row.version, tags=tags, requires=row.requires, build=build)
+    return replace(package, basis="requested")
 
 
 @cache
@@ -119,8 +118,7 @@ def releases(name: str) -> tuple[Release, ...]:
         for row in _DECODER.decode_lines(path.read_bytes()) if path.exists() else ():
             rows.setdefault((row.name, row.version, row.os, row.arch), row)
     whole = [
-        _inherit(row, rows[row.name, row.like, row.os, row.arch]) if row.like else row
-        for row in rows.values()
+        _inherit(r, rows[r.name, r.like, r.os, r.arch]) if r.like else r for r in rows.values()
     ]
 
     def rank(row: Release) -> tuple[object, ...]:
@@ -131,13 +129,9 @@ def releases(name: str) -> tuple[Release, ...]:
 
 
 def _inherit(row: Release, sibling: Release) -> Release:
-    return replace(
-        row,
-        glibc=row.glibc or sibling.glibc,
-        requires=row.requires or sibling.requires,
-        build=row.build or sibling.build,
-        finds_wheels=sibling.finds_wheels,
-    )
+    fields = ("glibc", "requires", "build")
+    own = {name: getattr(row, name) or getattr(sibling, name) for name in fields}
+    return replace(row, **own, finds_wheels=sibling.finds_wheels)
 
 
 @cache
@@ -152,23 +146,24 @@ def cuda_major_of(requirement: Requirement) -> int | None:
     return int(found[1]) if found else None
 
 
-def find_builds(*requirements: Requirement) -> list[Release]:
-    """The builds, for every system, that meet all these requirements on one package.
+def builds_meeting(
+    requirement: Requirement, among: Iterable[Release] | None = None
+) -> Iterator[Release]:
+    """As with pip, ==2.5.1 also takes 2.5.1+cu121. With ===, it is exactly one build."""
+    name, specifier, major = requirement.name, requirement.specifier, cuda_major_of(requirement)
+    spec = spec_of(name)
+    by_name = "===" in specifier or (spec.name_decides_build and name != spec.name)
+    for row in (releases(spec.name) if has_builds(name) else ()) if among is None else among:
+        suits_cuda = major is None or (row.cuda and row.cuda.major == major)
+        if suits_cuda and (row.name == name or not by_name) and matches(row.version, specifier):
+            yield row
 
-    As with pip, ==2.5.1 also takes 2.5.1+cu121. With ===, name and version mean exactly one build.
-    """
-    spec = spec_of(requirements[0].name)
-    rows = list(releases(spec.name)) if has_builds(spec.name) else []
-    for each in requirements:
-        major = cuda_major_of(each)
-        by_name = "===" in each.specifier or (spec.name_decides_build and each.name != spec.name)
-        rows = [
-            row
-            for row in rows
-            if matches(row.version, each.specifier) and (row.name == each.name or not by_name)
-            if major is None or (row.cuda and row.cuda.major == major)
-        ]
-    return rows
+
+def find_builds(first: Requirement, *others: Requirement) -> list[Release]:
+    """The builds, for every system, that meet all these requirements on one package."""
+    return list(
+        reduce(lambda rows, each: builds_meeting(each, rows), others, builds_meeting(first))
+    )
 
 
 def build_for_pin(
@@ -176,27 +171,20 @@ def build_for_pin(
 ) -> Release | None:
     """The build that pip installs for NAME==VERSION, given these further indexes."""
     sites = {None, *(url.rstrip("/") for url in indexes)}
-    pinned = (
-        row
-        for row in find_builds(Requirement(family_name(name), f"=={version}"))
-        if row.name == name and row.is_for(machine)
+    rows = find_builds(Requirement(family_name(name), f"=={version}"))
+    pinned = [row for row in rows if row.name == name and row.is_for(machine)]
+    served = (
+        r for r in pinned if "+" not in r.version or (r.index_url or "?").rstrip("/") in sites
     )
-    reachable = [
-        row
-        for row in pinned
-        if "+" in version or "+" not in row.version or (row.index_url or "?").rstrip("/") in sites
-    ]
+    reachable = pinned if "+" in version else served
     return max(reachable, key=lambda row: version_key(row.version), default=None)
 
 
 def builds_like(name: str, version: str, machine: Machine) -> list[Release]:
     """The builds of a release that a person names: its own, or else a sibling's."""
     asked, spec = version_key(public(version)), spec_of(name)
-    rows = [
-        row
-        for row in find_builds(Requirement(name if spec.name_decides_build else spec.name))
-        if row.is_for(machine)
-    ]
+    every = find_builds(Requirement(name if spec.name_decides_build else spec.name))
+    rows = [row for row in every if row.is_for(machine)]
     numbered = [(version_key(public(row.version)), row) for row in rows]
     is_whole = len(asked.release) > 2
     # Before 1.0, it is usually the third number that counts.

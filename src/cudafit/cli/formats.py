@@ -66,12 +66,9 @@ def format_options(command: Command) -> Command:
         chosen, as_json = values.pop("format"), values.pop("as_json")
         if as_json and chosen not in (None, "json"):
             raise click.UsageError(f"Give --json or --format {chosen}, not both.")
-        output = Output(
-            "json" if as_json else chosen or "text",
-            values.pop("verbose", False),
-            values.pop("strict", False),
-            not values.pop("no_redact"),
-        )
+        verbose, strict = values.pop("verbose", False), values.pop("strict", False)
+        chosen = "json" if as_json else chosen or "text"
+        output = Output(chosen, verbose, strict, not values.pop("no_redact"))
         return command(output=output, **values)
 
     return with_options(_FORMAT_OPTIONS, with_output)

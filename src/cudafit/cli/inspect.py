@@ -38,6 +38,5 @@ def inspect(
         found = api.inspect(paths, overrides, here=here, python=python, progress=progress)
     emit(inspect_view(found, output.verbose), output)
     strict = output.strict
-    return int(
-        found.report.fails(strict) if found.report else strict and bool(found.environment.gaps)
-    )
+    has_gaps = bool(found.environment.gaps)
+    return int(found.report.fails(strict) if found.report else strict and has_gaps)

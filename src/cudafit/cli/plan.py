@@ -85,9 +85,7 @@ def plan(
     if not requirements and not files:
         raise click.UsageError("Name a package, or give -r FILE.")
     if from_source and (path or resolve):
-        raise click.UsageError(
-            "--from-source prints a recipe, so it takes neither -o nor --resolve."
-        )
+        raise click.UsageError("--from-source prints a recipe, and takes neither -o nor --resolve.")
     if folder is not None:
         from cudafit.api.create import refuse_early
 
@@ -95,9 +93,8 @@ def plan(
             raise click.UsageError("--create takes none of -o, --from-source and --via docker.")
         refuse_early(folder, overrides)
         via = via or "uv"
-    via = via or next(
-        (v for end, v in _BY_NAME.items() if (path or "").lower().endswith(end)), "pip"
-    )
+    by_name = (each for end, each in _BY_NAME.items() if (path or "").lower().endswith(end))
+    via = via or next(by_name, "pip")
     if path and os.path.isdir(path):
         path = os.path.join(path, FILE_NAMES[via])
     if path and via == "uv" and os.path.basename(path) != FILE_NAMES[via]:

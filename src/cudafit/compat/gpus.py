@@ -19,9 +19,7 @@ def selected(value: str, gpus: tuple[Gpu, ...]) -> list[int]:
             return list(range(len(gpus)))
         else:
             named = len(entry) > len("GPU-")
-            matches = [
-                i for i, gpu in enumerate(gpus) if named and (gpu.uuid or "").startswith(entry)
-            ]
+            matches = [i for i, g in enumerate(gpus) if named and (g.uuid or "").startswith(entry)]
         if len(matches) != 1:
             break
         if matches[0] in chosen:

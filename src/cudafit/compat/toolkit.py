@@ -25,12 +25,9 @@ def unsupported_gpus(env: Environment, cuda: Version) -> list[Gpu]:
     groups = [g for g in env.project.flag_groups if g.role == "main"] if env.project else []
 
     def is_served(capability: Version) -> bool:
-        return bool(groups) and all(
-            not group.computed
-            and runs(group.images(), capability)
-            and not refused_targets(env, cuda, group.images(chosen=False))
-            for group in groups
-        )
+        runnable = (g for g in groups if not g.computed and runs(g.images(), capability))
+        served = [g for g in runnable if not refused_targets(env, cuda, g.images(chosen=False))]
+        return bool(groups) and served == groups
 
     gpus = ((gpu, gpu.capability) for gpu in gpus_to_judge(env.machine) if gpu.capability)
     return [gpu for gpu, own in gpus if not (cuda_supports_gpu(cuda, own) or is_served(own))]

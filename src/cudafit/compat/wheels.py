@@ -35,9 +35,7 @@ def wheel_mismatch(
 def glibc_of(tags: tuple[str, ...]) -> Version | None:
     """The oldest glibc that any of these tags allows."""
     found = (re.search(r"-(manylinux\d*)_(\d+_\d+)?", tag) for tag in tags)
-    names = (
-        (each[2] or _OLD_MANYLINUX.get(each[1], "")).replace("_", ".") for each in found if each
-    )
+    names = ((m[2] or _OLD_MANYLINUX.get(m[1], "")).replace("_", ".") for m in found if m)
     return min(filter(None, map(Version.find, names)), default=None)
 
 

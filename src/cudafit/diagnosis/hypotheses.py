@@ -49,11 +49,8 @@ def hypotheses_of(
 ) -> list[Hypothesis]:
     """The most telling first."""
     ruled_out = _ruled_out(env, results) - {finding.code for finding in findings}
-    hypotheses = [
-        Hypothesis(match, message_named(match.name), causes)
-        for match in env.log_matches
-        if (causes := _possible_causes(env, findings, match, ruled_out))
-    ]
+    possible = ((m, _possible_causes(env, findings, m, ruled_out)) for m in env.log_matches)
+    hypotheses = [Hypothesis(m, message_named(m.name), causes) for m, causes in possible if causes]
     failed = (each.message for each in hypotheses if each.is_fatal and each.code not in NO_FAULT)
     suspected = {code for message in failed for code in message.codes} - set(NO_FAULT)
     # Findings about libraries rest on a toolkit version that a person recalls.
@@ -81,12 +78,8 @@ def _possible_causes(
     env: Environment, findings: list[Finding], match: LogMatch, ruled_out: set[str]
 ) -> tuple[Cause, ...]:
     message = message_named(match.name)
-    causes = [
-        cause
-        for cause in message.cause
-        if all(holds(each, env, match) for each in cause.when)
-        and not any(holds(each, env, match) for each in cause.unless)
-    ]
+    meant = (each for each in message.cause if all(holds(c, env, match) for c in each.when))
+    causes = [each for each in meant if not any(holds(c, env, match) for c in each.unless)]
     if not causes:
         # With no cause of its own, a message may still confirm what the rules found.
         errors = (f for f in findings if f.code in message.codes and f.severity == "error")

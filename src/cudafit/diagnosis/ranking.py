@@ -85,9 +85,7 @@ def rank_findings(
 
 
 def _lacks(problem: Problem, library: str) -> bool:
-    return isinstance(problem, LibrariesMissing) and any(
-        k.name == library for k in problem.libraries
-    )
+    return isinstance(problem, LibrariesMissing) and library in (k.name for k in problem.libraries)
 
 
 def _with_the_rest(env: Environment, answers: list[Finding], rest: list[Finding]) -> list[Finding]:
@@ -107,11 +105,8 @@ def _with_the_rest(env: Environment, answers: list[Finding], rest: list[Finding]
     kept = []
     for finding in rest:
         solid = finding.code in _OF_THE_BUILD_ITSELF and not is_guessed(env, finding.subject)
-        if (
-            not env.is_from_text
-            or (solid and broken)
-            or not (settled or finding.subject in doubted)
-        ):
+        is_open = not (settled or finding.subject in doubted)
+        if is_open or not env.is_from_text or (solid and broken):
             kept.append(finding)
         # What a program printed is better evidence than versions that a person recalls.
         elif finding.severity == "error" and finding.code != "no-matching-wheel":
@@ -126,13 +121,10 @@ def _as_one(noise: list[Finding]) -> Finding:
     quotes = sorted((fact for each in noise for fact in each.evidence), key=lambda e: e.line or 0)
     numbers = [*dict.fromkeys(fact.line for fact in quotes)]
     where = f"line {numbers[0]} is" if len(numbers) == 1 else f"lines {listed(numbers)} are"
-    return replace(
-        noise[0],
-        confidence="certain",
-        summary=f"{where} harmless",
-        evidence=tuple(replace(fact, detail=True) for fact in quotes),
-        effect=" ".join(f"{each.summary[0].upper()}{each.summary[1:]}." for each in noise[:6]),
-        fixes=(),
+    effect = " ".join(f"{each.summary[0].upper()}{each.summary[1:]}." for each in noise[:6])
+    facts = tuple(replace(fact, detail=True) for fact in quotes)
+    return Finding(
+        noise[0].problem, noise[0].severity, "certain", f"{where} harmless", facts, effect, ()
     )
 
 
@@ -140,9 +132,8 @@ def _follows(hypothesis: Hypothesis, answers: list[Finding]) -> bool:
     """After a failure of the environment, a program goes on to make errors that seem its own."""
     quoted = (fact for each in answers if each.severity == "error" for fact in each.evidence[:1])
     line = hypothesis.match.evidence.line or 0
-    return hypothesis.code == "program-error" and any(
-        0 <= line - (e.line or 0) <= 2 for e in quoted
-    )
+    is_near = any(0 <= line - (fact.line or 0) <= 2 for fact in quoted)
+    return is_near and hypothesis.code == "program-error"
 
 
 def _prominence(finding: Finding) -> int:
@@ -157,10 +148,8 @@ def failures(findings: Sequence[Finding]) -> list[Finding]:
 
 def _accounts_for(finding: Finding, hypothesis: Hypothesis) -> bool:
     message, cause, problem = hypothesis.message, hypothesis.causes[0], finding.problem
-    if isinstance(problem, LoggedFailure) and (problem.match.name, problem.cause) == (
-        message.name,
-        cause,
-    ):
+    logged = (problem.match.name, problem.cause) if isinstance(problem, LoggedFailure) else None
+    if logged == (message.name, cause):
         return True
     if finding.code in NO_FAULT or (cause.code in NO_FAULT and message.kind != "vague"):
         return False
@@ -173,9 +162,8 @@ def _accounts_for(finding: Finding, hypothesis: Hypothesis) -> bool:
     codes = message.codes
     if finding.severity != "error":
         foreseen = finding.layer == "libraries" and finding.confidence == "likely"
-        return finding.code == cause.code or (
-            foreseen and finding.code in codes and message.kind == "vague"
-        )
+        is_covered = foreseen and finding.code in codes and message.kind == "vague"
+        return is_covered or finding.code == cause.code
     if library_stem(hypothesis.match.value("missing") or "") not in (None, "cuda", "nvml"):
         codes |= {"cuda-library-missing", "cudnn-mismatch"}
     return any(each.code in codes for each in finding.family)
@@ -202,9 +190,8 @@ def _confirmed(env: Environment, finding: Finding, hypothesis: Hypothesis) -> Fi
     """The message shows that what the rules predicted did happen."""
     is_doubtful = is_guessed(env, finding.subject) or finding.confidence == "possible"
     severity: Severity = "error" if hypothesis.is_fatal else finding.severity
-    finding = replace(
-        finding, severity=severity, confidence="likely" if is_doubtful else finding.confidence
-    )
+    confidence = "likely" if is_doubtful else finding.confidence
+    finding = replace(finding, severity=severity, confidence=confidence)
     return _with_line(finding, hypothesis.match)
 
 

@@ -91,11 +91,7 @@ def action_commands(change: Action, env: Environment) -> Iterator[str]:
 
 def _by_hand(setup: Setup, shell: Shell) -> Iterator[str]:
     for download in setup.system:
-        how = (
-            "; copy its files into the toolkit's folder"
-            if download.cudnn
-            else ", without its driver"
-        )
+        how = "; copy it into the toolkit's folder" if download.cudnn else ", without its driver"
         yield remark(f"install {download} from NVIDIA's archive{how}", shell)
 
 
@@ -127,8 +123,7 @@ def _rebuild(change: Rebuild, env: Environment, shell: Shell) -> Iterator[str]:
         yield assignment("NVCC_APPEND_FLAGS", flags, shell)
     if change.source is None:
         yield remark(
-            f"in the source of {change.package}, delete what the last build made; build again",
-            shell,
+            f"in the source of {change.package}, delete the last build; build again", shell
         )
         return
     yield remark("delete the build folder in its source, if there is one", shell)

@@ -19,11 +19,8 @@ FILE_NAMES: dict[Via, str] = {
 
 def sources(pins: Sequence[Requirement]) -> list[tuple[str, str]]:
     """Upstream's site is an extra one, so that the user's own index still serves the rest."""
-    pairs = (
-        pair
-        for pin in pins
-        for pair in (("--extra-index-url", pin.index_url), ("--find-links", pin.find_links))
-    )
+    pairs = [("--extra-index-url", pin.index_url) for pin in pins]
+    pairs += [("--find-links", pin.find_links) for pin in pins]
     return list(dict.fromkeys((option, url) for option, url in pairs if url))
 
 
@@ -40,16 +37,10 @@ def conda_specs(setup: Setup) -> tuple[str, ...]:
 
 
 def plan_file(setup: Setup, via: Via) -> PlanFile:
-    writers: dict[Via, Callable[[Setup], Iterable[str]]] = {
-        "pip": requirement_lines,
-        "uv": _pyproject,
-        "conda": _environment,
-        "docker": _dockerfile,
-    }
+    writers: dict[Via, Callable[[Setup], Iterable[str]]] = {"pip": requirement_lines}
+    writers |= {"uv": _pyproject, "conda": _environment, "docker": _dockerfile}
     notes = [] if via == "docker" else [f"# {note}" for note in _notes(setup, via)]
-    return PlanFile(
-        FILE_NAMES[via], "".join(f"{line}\n" for line in [*notes, *writers[via](setup)])
-    )
+    return PlanFile(FILE_NAMES[via], "\n".join([*notes, *writers[via](setup), ""]))
 
 
 def _text(value: str) -> str:
@@ -82,13 +73,8 @@ def _pyproject(setup: Setup) -> Iterator[str]:
 
 
 def _environment(setup: Setup) -> Iterator[str]:
-    yield from (
-        f"name: {setup.name}",
-        "channels:",
-        "  - conda-forge",
-        "  - nodefaults",
-        "dependencies:",
-    )
+    yield f"name: {setup.name}"
+    yield from ("channels:", "  - conda-forge", "  - nodefaults", "dependencies:")
     yield from (f"  - {spec}" for spec in (f"python={setup.python}", *setup.conda, "pip", "pip:"))
     yield from (f"      - {_text(line)}" for line in requirement_lines(setup))
 
@@ -98,11 +84,8 @@ def _dockerfile(setup: Setup) -> Iterator[str]:
     prefix = "/opt/env" if setup.conda else "/usr/local"
     if setup.conda:
         create = ["conda", "create", "-y", "-p", prefix, *CHANNEL, *conda_specs(setup)]
-        yield from (
-            "FROM condaforge/miniforge3",
-            f"RUN {json.dumps(create)}",
-            f"ENV PATH={prefix}/bin:$PATH",
-        )
+        yield "FROM condaforge/miniforge3"
+        yield from (f"RUN {json.dumps(create)}", f"ENV PATH={prefix}/bin:$PATH")
     else:
         yield f"FROM python:{setup.python}"
     pip = ["python", "-m", "pip", "install", "--no-cache-dir", *install_words(setup.pins, uv=False)]

@@ -137,11 +137,9 @@ class Host:
         found = [folder]
         for part in pattern.split("/"):
             if "*" in part or "[" in part:
+                fold, listed = self.path.normcase, ((p, n) for p in found for n in self.names(p))
                 found = [
-                    self.join(parent, name)
-                    for parent in found
-                    for name in self.names(parent)
-                    if fnmatch.fnmatchcase(self.path.normcase(name), self.path.normcase(part))
+                    self.join(p, n) for p, n in listed if fnmatch.fnmatchcase(fold(n), fold(part))
                 ]
             else:
                 found = [path for parent in found if self.stat(path := self.join(parent, part))]

@@ -38,10 +38,8 @@ def relay(command: Sequence[str], listen: Callable[[bytes], None]) -> tuple[int,
             with lock:
                 listen(data)
 
-        copiers = [
-            threading.Thread(target=_copy, args=(read, target, hear, ended), daemon=True)
-            for target, (read, _) in channels.items()
-        ]
+        jobs = [(read, target, hear, ended) for target, (read, _) in channels.items()]
+        copiers = [threading.Thread(target=_copy, args=job, daemon=True) for job in jobs]
         for copier in copiers:
             copier.start()
         status = child.wait()

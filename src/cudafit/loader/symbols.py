@@ -40,12 +40,8 @@ def misses(process: Process) -> list[Miss]:
             pending += [(asker, opening) for asker in askers]
     involved = dict.fromkeys(library for _, opening in pending for library in opening.scope)
     number = {library: index for index, library in enumerate(involved)}
-    key = repr(
-        (
-            [files.stamp(library.path) for library in involved],
-            [(number[asker], [number[seen] for seen in o.scope]) for asker, o in pending],
-        )
-    )
+    scopes = [(number[asker], [number[seen] for seen in o.scope]) for asker, o in pending]
+    key = repr(([files.stamp(library.path) for library in involved], scopes))
     try:
         undefined = files.cache.get(key, list[list[Import]], lambda: _unbound(files, pending))
     except _Unreadable:
@@ -91,10 +87,9 @@ def _unbound(files: Files, pending: list[tuple[Loaded, Opening]]) -> list[list[I
     """Each provider's table is read once, for the names that are still wanted."""
     wanted = [{symbol.name: symbol for symbol in _imports(files, asker)} for asker, _ in pending]
     for provider in dict.fromkeys(library for _, opening in pending for library in opening.scope):
+        pairs = zip(pending, wanted, strict=True)
         askers = [
-            (asker, symbols)
-            for (asker, opening), symbols in zip(pending, wanted, strict=True)
-            if symbols and provider in opening.scope
+            (asker, own) for (asker, opening), own in pairs if own and provider in opening.scope
         ]
         if askers:
             exports = _exports(files, provider, {name for _, names in askers for name in names})

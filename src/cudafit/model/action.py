@@ -33,11 +33,8 @@ class Download(Struct, frozen=True):
     cudnn: Version | None = None
 
     def __str__(self) -> str:
-        return (
-            f"cuDNN {self.cudnn} for CUDA {self.cuda}"
-            if self.cudnn
-            else f"CUDA Toolkit {self.cuda}"
-        )
+        toolkit = f"CUDA Toolkit {self.cuda}"
+        return f"cuDNN {self.cudnn} for CUDA {self.cuda}" if self.cudnn else toolkit
 
 
 class Setup(Struct, frozen=True, kw_only=True):

@@ -104,9 +104,8 @@ class Machine(Struct, frozen=True, omit_defaults=True):
 
     def static_facts(self) -> Machine:
         """Without what is temporary: variables, memory in use, and the driver's errors."""
-        gpus = self.gpus and tuple(
-            Gpu(g.name, g.capability, g.origin, visible=g.visible) for g in self.gpus
-        )
+        bare = (Gpu(g.name, g.capability, g.origin, visible=g.visible) for g in self.gpus or ())
+        gpus = self.gpus and tuple(bare)
         driver = Driver(self.driver.version, self.driver.cuda, self.driver.origin)
         return replace(self, gpus=gpus, driver=driver, variables=())
 

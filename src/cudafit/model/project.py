@@ -52,10 +52,8 @@ class ArchFlagGroup(Struct, frozen=True, kw_only=True):
 
     def images(self, *, chosen: bool = True) -> Fatbins:
         groups = [flag.images for flag in self.flags if chosen or not flag.chosen]
-        return Fatbins(
-            in_order(name for group in groups for name in group.sass),
-            in_order(name for group in groups for name in group.ptx),
-        )
+        sass = in_order(name for group in groups for name in group.sass)
+        return Fatbins(sass, in_order(name for group in groups for name in group.ptx))
 
 
 class NamedTool(Struct, frozen=True, kw_only=True):
@@ -89,7 +87,7 @@ class BuildArtifact(Struct, frozen=True, kw_only=True):
     """git has it, or could not be asked."""
 
 
-class ApiUse(Struct, frozen=True, kw_only=True):
+class ApiUse(Struct, frozen=True):
     """Code that only some versions of a package can run."""
 
     package: str
@@ -100,7 +98,7 @@ class ApiUse(Struct, frozen=True, kw_only=True):
     source: str = ""
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
+class Manifest(Struct, frozen=True):
     """What one file says that the project needs."""
 
     path: str

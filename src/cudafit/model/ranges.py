@@ -18,14 +18,18 @@ def _specifiers(text: str) -> "SpecifierSet":
 
 
 @cache
-def version_key(version: str) -> "Version":
-    """A version that cannot be read sorts first."""
+def _parsed(version: str) -> "Version | None":
     from packaging.version import InvalidVersion, Version
 
     try:
         return Version(version)
     except InvalidVersion:
-        return Version("0")
+        return None
+
+
+def version_key(version: str) -> "Version":
+    """A version that cannot be read sorts first."""
+    return _parsed(version) or version_key("0")
 
 
 def public(version: str) -> str:
@@ -37,7 +41,7 @@ def public(version: str) -> str:
 def matches(version: str, specifier: str) -> bool:
     """False for a version or a range that cannot be read."""
     try:
-        return not specifier or _specifiers(specifier).contains(version, prereleases=True)
+        return not specifier or _specifiers(specifier).contains(_parsed(version) or version, True)
     except ValueError:
         return False
 

@@ -38,26 +38,14 @@ class Finding(Struct, frozen=True):
     @staticmethod
     def of(problem: Problem, env: Environment) -> Finding:
         summary, evidence, effect, fixes = problem.describe(env)
-        return Finding(
-            problem,
-            problem.severity,
-            problem.confidence,
-            summary,
-            tuple(evidence),
-            effect,
-            tuple(fixes),
-        )
+        severity, confidence = problem.severity, problem.confidence
+        return Finding(problem, severity, confidence, summary, (*evidence,), effect, (*fixes,))
 
     @property
     def identity(self) -> Hashable:
         """It is equal for findings that say the same, though of different GPUs or machines."""
-        return (
-            type(self.problem.root),
-            self.code,
-            self.severity,
-            self.subject,
-            self.problem.root.about,
-        )
+        root = self.problem.root
+        return type(root), self.code, self.severity, self.subject, root.about
 
     @property
     def code(self) -> str:

@@ -77,15 +77,10 @@ def _holds(
     systems = {"windows": ("win32", "Windows", "nt"), "macos": ("darwin", "Darwin", "posix")}
     platform, system, os_name = systems.get(os or "", ("linux", "Linux", "posix"))
     arch, python = arch or "x86_64", python or Version("3.0")
-    values = {
-        "sys_platform": platform,
-        "platform_system": system,
-        "os_name": os_name,
-        "platform_machine": "AMD64" if (os, arch) == ("windows", "x86_64") else arch,
-        "python_version": str(python.cut(2)),
-        "python_full_version": str(python) if len(python.parts) > 2 else f"{python}.0",
-        "extra": extra,
-    }
+    values = {"sys_platform": platform, "platform_system": system, "os_name": os_name}
+    values["platform_machine"] = "AMD64" if (os, arch) == ("windows", "x86_64") else arch
+    values["python_full_version"] = str(python) if len(python.parts) > 2 else f"{python}.0"
+    values |= {"python_version": str(python.cut(2)), "extra": extra}
     try:
         return Marker(marker).evaluate(values)
     except (ValueError, KeyError):

@@ -50,16 +50,10 @@ def setup_actions(setup: Setup, prefix: str | None) -> Iterator[Fields]:
     if setup.conda:
         yield {"type": "install", "installer": "conda", "packages": setup.conda}
     if setup.pins:
-        fields: Fields = {
-            "type": "install",
-            "installer": "pip",
-            "packages": [*map(str, setup.pins)],
-        }
+        fields = _without_empty(type="install", installer="pip", packages=[*map(str, setup.pins)])
         indexes = [*dict.fromkeys(pin.index_url for pin in setup.pins if pin.index_url)]
         pages = [*dict.fromkeys(pin.find_links for pin in setup.pins if pin.find_links)]
-        yield fields | {
-            key: urls for key, urls in (("indexes", indexes), ("find_links", pages)) if urls
-        }
+        yield fields | _without_empty(indexes=indexes, find_links=pages)
     if setup.restore:
         yield {"type": "install", "installer": "pip", "packages": setup.restore, "reinstall": True}
     yield from (_variable(each, prefix) for each in setup.variables)
@@ -71,12 +65,13 @@ def _call(call: str) -> Fields:
 
 
 def _variable(action: SetVariable, prefix: str | None) -> Fields:
-    first = [
-        f"{prefix or '{prefix}'}/{entry}" if action.inside else entry for entry in action.first
-    ]
+    folder = f"{prefix or '{prefix}'}/" if action.inside else ""
+    first = [folder + entry for entry in action.first]
     fields: Fields = {"type": "set-variable", "name": action.name}
     if action.option or not (first or action.remove):
         return fields | {"value": action.option and action.option + first[0]}
-    return fields | {
-        key: own for key, own in (("prepend", first), ("remove", action.remove)) if own
-    }
+    return fields | _without_empty(prepend=first, remove=action.remove)
+
+
+def _without_empty(**fields: object) -> Fields:
+    return {name: value for name, value in fields.items() if value}

@@ -1,5 +1,7 @@
 """The view of check."""
 
+from functools import partial
+
 from cudafit.model.report import Report
 from cudafit.render.document import report_document
 from cudafit.render.page import Page
@@ -22,6 +24,5 @@ def check_view(
             page.gap()
         write_report(page, report, verbose)
 
-    return View(
-        "cudafit check", lambda: report_document(report), report, terminal=write, opening=opening
-    )
+    document = partial(report_document, report)
+    return View("cudafit check", document, report, terminal=write, opening=opening)

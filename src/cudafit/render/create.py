@@ -42,12 +42,9 @@ def create_view(created: Created, shell: Shell, verbose: bool = False) -> View:
         write_section(page, section)
 
     def document() -> Document:
-        made = {
-            "folder": created.folder,
-            "activate": created.activate,
-            "check": report_document(created.report),
-            "verify": verified.document() if verified else None,
-        }
+        made: Document = {"folder": created.folder, "activate": created.activate}
+        made["check"] = report_document(created.report)
+        made["verify"] = verified.document() if verified else None
         return plan_document(created.plan, shell) | {"created": made}
 
     report = created.last_report

@@ -21,14 +21,9 @@ def diff_view(found: Comparison, verbose: bool = False) -> View:
     closing = f"-v also shows {minor} lesser difference{'s' * (minor > 1)}."
     verdicts = [side.report.verdict for side in found.sides]
     worst: tuple[Verdict, ...] = ("broken", "unknown", "fits")
-    return View(
-        "cudafit diff",
-        lambda: _document(found),
-        sections=tuple(_sections(found, verbose)),
-        closing=closing if minor and not verbose else None,
-        opening=_opening(found),
-        verdict=min(verdicts, key=worst.index),
-    )
+    view = View("cudafit diff", lambda: _document(found), None, tuple(_sections(found, verbose)))
+    view = view._replace(closing=closing if minor and not verbose else None)
+    return view._replace(opening=_opening(found), verdict=min(verdicts, key=worst.index))
 
 
 def _finding(found: Comparison, explained: Explained) -> Finding:
@@ -59,10 +54,7 @@ def _opening(found: Comparison) -> str:
 
 def _sections(found: Comparison, verbose: bool) -> Iterator[Section]:
     explaining = [each for each in found.differences if each.explains]
-    sides = [
-        (letter, side.report.verdict, side.source)
-        for letter, side in zip(_LETTERS, found.sides, strict=True)
-    ]
+    sides = [(_LETTERS[i], side.report.verdict, side.source) for i, side in enumerate(found.sides)]
     yield Section("", table=(("Side", "Verdict", "From"), *sides))
     shown = {(0, place) for place in found.shared}
     for side, place in dict.fromkeys((e.side, e.finding) for d in explaining for e in d.explains):
@@ -75,14 +67,11 @@ def _sections(found: Comparison, verbose: bool) -> Iterator[Section]:
     for place in found.shared:
         yield from finding_sections(a[place], "In both", verbose)
     shared_codes = {a[place].code for place in found.shared}
-    rest = [
-        f"In {_LETTERS[side]}: {headline(finding)}"
-        for side, findings in enumerate((a, b))
-        for place, finding in enumerate(findings)
-        if finding.severity != "note"
-        and (side, place) not in shown
-        and not (side and finding.code in shared_codes)
-    ]
+    shown |= {(1, place) for place, finding in enumerate(b) if finding.code in shared_codes}
+    left = (
+        (i, f) for i, own in enumerate((a, b)) for j, f in enumerate(own) if (i, j) not in shown
+    )
+    rest = [f"In {_LETTERS[side]}: {headline(f)}" for side, f in left if f.severity != "note"]
     if rest:
         yield Section("Findings that no difference explains", tuple(rest))
     others = [each for each in found.differences if not each.explains]
@@ -103,10 +92,8 @@ def _values(difference: Difference) -> tuple[str, str]:
     a, b = (value.split(separator) for value in difference.values)
     start = sum(takewhile(bool, map(eq, a, b)))
     end = sum(takewhile(bool, map(eq, a[start:][::-1], b[start:][::-1])))
-    one, other = (
-        separator.join(["..."] * bool(start) + own[start : len(own) - end] + ["..."] * bool(end))
-        for own in (a, b)
-    )
+    before, after = ["..."] if start else [], ["..."] if end else []
+    one, other = (separator.join(before + own[start : len(own) - end] + after) for own in (a, b))
     return one, other
 
 
@@ -120,10 +107,8 @@ def _table(differences: Iterable[Difference]) -> tuple[tuple[str, ...], ...]:
 
 
 def _document(found: Comparison) -> Document:
-    sides = {
-        letter: {"source": side.source, "kind": side.kind, **report_document(side.report)}
-        for letter, side in zip("ab", found.sides, strict=True)
-    }
+    a, b = ({"source": s.source, "kind": s.kind, **report_document(s.report)} for s in found.sides)
+    sides = {"a": a, "b": b}
     differences = [
         {
             "kind": each.kind,

@@ -3,6 +3,7 @@
 import json
 
 from cudafit.export.shell import line
+from cudafit.model.action import Fix
 from cudafit.model.code import isa_of, ptx_of, sass_of
 from cudafit.model.environment import Environment
 from cudafit.model.package import Package
@@ -105,15 +106,11 @@ def _finding(finding: Finding, env: Environment) -> Document:
 
 
 def _fixes(finding: Finding, env: Environment) -> list[Document]:
-    return [
-        {
-            "summary": fix.summary,
-            "commands": fix.commands,
-            "predicted": fix.predicted,
-            "actions": fix_actions(fix, env),
-        }
-        for fix in finding.fixes
-    ]
+    def document(fix: Fix) -> Document:
+        fields = {"summary": fix.summary, "commands": fix.commands, "predicted": fix.predicted}
+        return {**fields, "actions": fix_actions(fix, env)}
+
+    return [document(fix) for fix in finding.fixes]
 
 
 def _binary(inspected: Inspected) -> Document:

@@ -21,7 +21,7 @@ def _sections(found: Explanation) -> Iterator[Section]:
     if found.unrecognised:
         lines = tuple(evidence.text for evidence in found.unrecognised)
         yield Section(
-            "These lines look like the error, and cudafit does not know them", lines=lines
+            "These lines look like the error, but cudafit does not know them", lines=lines
         )
     if found.others:
         rows = ((str(line), _setup(each), _verdict(each)) for line, each in found.others)
@@ -50,11 +50,8 @@ def _closing(found: Explanation) -> str | None:
         if any(finding.other_causes for finding in report.findings):
             return "the program itself is the likeliest cause, and the text cannot tell for sure."
         return "the error is the program's own; nothing shows the environment to be at fault."
-    more = (
-        ""
-        if not report.environment.is_from_text
-        else " On the machine itself, `cudafit check` reads far more."
-    )
+    hint = " On the machine itself, `cudafit check` reads far more."
+    more = hint if report.environment.is_from_text else ""
     if found.unrecognised:
         return f"the error was not recognised, and nothing else shows a fault.{more}"
     if report.verdict == "fits":
@@ -72,8 +69,5 @@ def run_view(found: Explanation, status: int) -> View:
     closing = view.closing
     if found.report.verdict == "fits" and closing is None:
         closing = "the command printed no known error, and its environment suits this machine."
-    return view._replace(
-        document=lambda: view.document() | {"status": status},
-        opening=f"cudafit: the command {how}.",
-        closing=closing,
-    )
+    view = view._replace(opening=f"cudafit: the command {how}.", closing=closing)
+    return view._replace(document=lambda: view.document() | {"status": status})

@@ -73,9 +73,8 @@ def fix_view(fixed: Fixed, verbose: bool = False) -> View:
 
 
 def _commands(offer: Offer, report: Report) -> tuple[str, ...]:
-    return tuple(
-        line(words, usual_shell(report.environment.machine.os)) for words in offer.commands
-    )
+    shell = usual_shell(report.environment.machine.os)
+    return tuple(line(words, shell) for words in offer.commands)
 
 
 def _fix_paragraphs(fixed: Fixed) -> tuple[str, ...]:
@@ -88,10 +87,8 @@ def _fix_paragraphs(fixed: Fixed) -> tuple[str, ...]:
     if fixed.ending == "declined":
         return ("Nothing was changed.",)
     if fixed.ending == "half-done":
-        return (
-            f"The fix is half done: {fixed.reason}. "
-            "Run `cudafit undo` before you use this environment.",
-        )
+        undo = "Run `cudafit undo` before you use this environment."
+        return (f"The fix is half done: {fixed.reason}. {undo}",)
     if fixed.ending == "rolled-back":
         others = (f"With --pick {n} it would {other.summary}." for n, other in offer.others)
         return (f"Not fixed, because {fixed.reason}. The environment is as it was.", *others)
@@ -120,17 +117,11 @@ def _steps_by_hand(fixes: tuple[Fix, ...], env: Environment) -> Iterator[Section
 
 def _driver(machine: Machine) -> str:
     if machine.os == "wsl":
-        return (
-            "run NVIDIA's installer in Windows, and restart. "
-            "Install no Linux driver inside WSL, which would hide the Windows one."
-        )
+        return "run NVIDIA's installer in Windows, and restart. Install no Linux driver inside WSL."
     if machine.os == "windows":
         return "run NVIDIA's installer for this GPU as an administrator, and restart."
     if machine.slurm:
         return "ask the cluster's administrators, or use a node that has such a driver."
     if machine.container:
         return "install it on the host, not in the image, restart, and start the container anew."
-    return (
-        "as root, install that series the way the present one was installed (your distribution's "
-        "packages, or NVIDIA's), and restart."
-    )
+    return "as root, install that series in the way that the present one was, and restart."

@@ -19,20 +19,10 @@ _MOST_RUNS, _LONGEST_IN_TITLE = 8, 30
 
 
 def fleet_view(fleet: Fleet, verbose: bool = False) -> View:
-    sections = (
-        *_groups(fleet, verbose),
-        *_findings(fleet, verbose),
-        *_absent(fleet, verbose),
-        *_plans(fleet),
-        *_architectures(fleet),
-    )
-    return View(
-        "cudafit fleet",
-        lambda: _document(fleet),
-        sections=sections,
-        opening=_opening(fleet),
-        verdict=fleet.verdict,
-    )
+    sections = (*_groups(fleet, verbose), *_findings(fleet, verbose), *_absent(fleet, verbose))
+    sections += (*_plans(fleet), *_architectures(fleet))
+    view = View("cudafit fleet", lambda: _document(fleet), sections=sections)
+    return view._replace(opening=_opening(fleet), verdict=fleet.verdict)
 
 
 def node_list(nodes: Sequence[str], whole: bool = True) -> str:
@@ -105,9 +95,8 @@ def _groups(fleet: Fleet, verbose: bool) -> Iterator[Section]:
         software = frameworks + [f"Python {env.python.version}"] * bool(env.python.version)
         driver = str(env.machine.driver.version or "none")
         size = f"{len(group.nodes):,}"
-        rows.append(
-            (str(number), size, group.report.verdict, _gpus(group), driver, ", ".join(software))
-        )
+        verdict = group.report.verdict
+        rows.append((str(number), size, verdict, _gpus(group), driver, ", ".join(software)))
     header = ("Group", "Nodes", "Verdict", "GPUs", "Driver", "Software")
     yield Section("", table=(header, *rows))
     names = ((str(n), node_list(group.nodes, verbose)) for n, group in enumerate(fleet.groups, 1))
@@ -181,17 +170,14 @@ def _architectures(fleet: Fleet) -> Iterator[Section]:
         total = len(fleet.architectures)
         lead = "One architecture list" if total == 1 else f"Architecture list {number} of {total}"
         toolkits = " to ".join(dict.fromkeys(map(str, found.toolkits[:1] + found.toolkits[-1:])))
-        text = (
-            f"These GPUs and drivers all take CUDA {toolkits}. For an extension, use the CUDA of"
-            " its framework."
-            if toolkits
-            else "The catalog knows no toolkit for these GPUs."
-        )
+        text = f"These GPUs and drivers all take CUDA {toolkits}."
+        text += " For an extension, use the CUDA of its framework."
+        text = text if toolkits else "The catalog knows no toolkit for these GPUs."
         shell = usual_shell(fleet.groups[found.groups[0]].report.environment.machine.os)
-        lines = (
-            *(assignment(variable, _dotted_list(found), shell) for variable in arch_variables()),
-            assignment("CUDAARCHS", _cmake_list(found), shell),
-        )
+        values = dict.fromkeys(arch_variables(), _dotted_list(found)) | {
+            "CUDAARCHS": _cmake_list(found)
+        }
+        lines = tuple(assignment(name, value, shell) for name, value in values.items())
         yield _headed(lead, found.groups, fleet, text)._replace(lines=lines)
 
 

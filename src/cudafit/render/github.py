@@ -16,11 +16,8 @@ _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 def as_github(view: View, text: str, in_repository: Callable[[str], str | None]) -> str:
     """`in_repository` gives a path as the repository knows it, or None for one outside."""
-    lines = [
-        line
-        for finding in (view.report.findings if view.report else ())
-        for line in _annotations(finding, in_repository)
-    ]
+    findings = view.report.findings if view.report else ()
+    lines = [line for finding in findings for line in _annotations(finding, in_repository)]
     if view.verdict == "broken" and not view.report:
         why = next((section.paragraphs for section in view.sections if section.paragraphs), ())
         lines.append(_command("error", {"title": view.title}, [view.opening or "", *why]))
@@ -45,10 +42,8 @@ def _annotations(finding: Finding, in_repository: Callable[[str], str | None]) -
 
 
 def _command(name: str, properties: dict[str, str], message: list[str]) -> str:
-    pairs = (
-        f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
-        for key, value in properties.items()
-    )
+    escapes = str.maketrans({":": "%3A", ",": "%2C"})
+    pairs = (f"{key}={_escaped(value).translate(escapes)}" for key, value in properties.items())
     return f"::{name} {','.join(pairs)}::{'%0A'.join(map(_escaped, filter(None, message)))}"
 
 

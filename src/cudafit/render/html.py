@@ -55,10 +55,8 @@ class _Slab(NamedTuple):
 def as_page(view: View, redact: Callable[[str], str] = str) -> str:
     style, script = _asset("report.css") + _asset("page.css"), _asset("copy.js")
     # Should escaping ever fail, the browser still runs and fetches nothing else.
-    policy = (
-        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)};"
-        " base-uri 'none'; form-action 'none'"
-    )
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)};"
+    policy += " base-uri 'none'; form-action 'none'"
     return _render("page.html", view, redact, style=style, script=script, policy=Markup(policy))
 
 
@@ -69,19 +67,11 @@ def as_fragment(view: View, redact: Callable[[str], str] = str) -> str:
 
 def _render(template: str, view: View, redact: Callable[[str], str], **values: object) -> str:
     report = view.report
-    text = (
-        _environment()
-        .get_template(template)
-        .render(
-            view=view,
-            report=report,
-            verdict=report.verdict if report else view.verdict,
-            slabs=_slabs(report) if report else [],
-            matrix=view.matrix or (report and of_stack(report.environment)),
-            clean=Cleaner(redact),
-            **values,
-        )
-    )
+    values["verdict"] = report.verdict if report else view.verdict
+    values["slabs"] = _slabs(report) if report else []
+    values["matrix"] = view.matrix or (report and of_stack(report.environment))
+    page = _environment().get_template(template)
+    text = page.render(view=view, report=report, clean=Cleaner(redact), **values)
     # In ASCII it survives any terminal and any redirection.
     return text.encode("ascii", "xmlcharrefreplace").decode()
 
@@ -91,11 +81,7 @@ def _slabs(report: Report) -> list[_Slab]:
         alone = replace(report, findings=(replace(finding, consequences=()),), gaps=())
         return row_state(alone, row) in ("error", "warning")
 
-    faults = [
-        (number, finding)
-        for number, root in enumerate(report.findings, 1)
-        for finding in root.family
-    ]
+    faults = [(i, each) for i, root in enumerate(report.findings, 1) for each in root.family]
     depth = {layer: index for index, layer in enumerate(_DOWNWARDS)}
     slabs = [
         _Slab(row, row_state(report, row), [fault for fault in faults if bears(fault[1], row)])
@@ -131,15 +117,8 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        prose=_prose,
-        place=place,
-        quotation=quotation,
-        sentence=sentence,
-        steps=steps,
-        verdict_text=verdict_text,
-        cuda_versions=cuda_versions,
-    )
+    filters = place, quotation, sentence, steps, verdict_text, cuda_versions
+    environment.filters.update({each.__name__: each for each in filters}, prose=_prose)
     environment.tests.update(prominent=is_prominent)
     environment.globals.update(version=__version__, meanings=MEANINGS)
     return environment
@@ -154,10 +133,8 @@ def _cleaned(context: Context, value: object) -> object:
 
 @jinja2.pass_context
 def _prose(context: Context, text: str) -> Markup:
-    return Markup().join(
-        Markup("<code>{}</code>").format(piece) if code else escape(piece)
-        for piece, code in pieces(context["clean"](text))
-    )
+    span, parts = Markup("<code>{}</code>").format, pieces(context["clean"](text))
+    return Markup().join(span(piece) if code else escape(piece) for piece, code in parts)
 
 
 def _asset(name: str) -> Markup:

@@ -1,6 +1,7 @@
 """What `inspect` shows: each input, then its binaries against the GPU generations."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from cudafit.catalog.nvidia.libraries import library_stem
 from cudafit.model.binary import Binary
@@ -35,15 +36,9 @@ def inspect_view(found: Inspection, verbose: bool = False) -> View:
         if found.report:
             write_report(page, found.report, verbose)
 
-    return View(
-        "cudafit inspect",
-        lambda: inspection_document(found),
-        found.report,
-        tuple(_sections(found, verbose)),
-        terminal=write,
-        opening=None if found.report else _opening(found),
-        matrix=matrix,
-    )
+    document, sections = partial(inspection_document, found), tuple(_sections(found, verbose))
+    view = View("cudafit inspect", document, found.report, sections, terminal=write, matrix=matrix)
+    return view if found.report else view._replace(opening=_opening(found))
 
 
 def _sections(inspection: Inspection, verbose: bool) -> Iterator[Section]:

@@ -95,10 +95,10 @@ def _gpus(gpus: tuple[Gpu, ...] | None) -> Row:
     if not gpus:
         return Row("gpu", "GPU", "not known" if gpus is None else "none", "unknown")
     kinds = Counter((gpu.name, gpu.capability) for gpu in gpus)
-    texts = [
-        f"{count} x " * (count > 1) + f"{name}, compute capability {capability or 'unknown'}"
-        for (name, capability), count in kinds.items()
-    ]
+    named = {
+        f"{name}, compute capability {own or 'unknown'}": n for (name, own), n in kinds.items()
+    }
+    texts = [f"{count} x {text}" if count > 1 else text for text, count in named.items()]
     details = tuple(
         f"{index}: {gpu.name}, {gpu.origin.text}"
         + (f", {gpu.free_mib} of {gpu.total_mib} MiB free" if gpu.free_mib is not None else "")
@@ -115,13 +115,8 @@ def _driver(env: Environment) -> Row:
         details.append(f"{driver.library.path}, through {driver.library.via}")
     if not (driver.version or level):
         text = "none" if driver.library_searched is not None else "not known"
-        return Row(
-            "driver",
-            "Driver",
-            text,
-            "idle" if env.machine.gpus == () else "unknown",
-            details=tuple(details),
-        )
+        state = "idle" if env.machine.gpus == () else "unknown"
+        return Row("driver", "Driver", text, state, details=tuple(details))
     parts = [str(driver.version or ""), f"CUDA version {level}" if level else ""]
     return Row("driver", "Driver", ", ".join(filter(None, parts)), details=tuple(details))
 
@@ -139,9 +134,7 @@ def _system(env: Environment) -> Row:
     details = [f"{name}={value}" for name, value in machine.variables]
     details += [f"libstdc++ up to GLIBCXX_{machine.libstdcxx}"] if machine.libstdcxx else []
     details += [f"CPU: {', '.join(machine.cpu_flags)}"] if machine.cpu_flags else []
-    return Row(
-        "system", "System", ", ".join(str(part) for part in parts if part), details=tuple(details)
-    )
+    return Row("system", "System", ", ".join(str(p) for p in parts if p), details=(*details,))
 
 
 def _package(package: Package, build: Build) -> Row:
@@ -156,24 +149,17 @@ def _package(package: Package, build: Build) -> Row:
         parts += [f"code for {' '.join(sass)}" if sass else "", f"PTX from {ptx[0]}" if ptx else ""]
     details = tuple(module.path for module in build.modules)
     state = "fine" if build.uses_gpu or build.extends else "idle"
-    return Row(
-        "package", package.name, ", ".join(filter(None, parts)), state, package.name, details
-    )
+    text = ", ".join(filter(None, parts))
+    return Row("package", package.name, text, state, package.name, details)
 
 
 def _libraries(env: Environment) -> Row:
-    links = {
-        (k.name, k.found and k.found.path): k for _, b in env.builds() for k in b.links
-    }.values()
+    every = (link for _, build in env.builds() for link in build.links)
+    links = {(link.name, link.found and link.found.path): link for link in every}.values()
     found = [link for link in links if link.found]
-    versions = {
-        "cudart": version_of("cudart", links),
-        "cudnn": cudnn_in_use(env),
-        "nccl": version_of("nccl", links),
-    }
-    parts = [
-        f"{library_title(stem)} {version.cut(3)}" for stem, version in versions.items() if version
-    ]
+    versions = {"cudart": version_of("cudart", links), "cudnn": cudnn_in_use(env)}
+    versions["nccl"] = version_of("nccl", links)
+    parts = [f"{library_title(stem)} {own.cut(3)}" for stem, own in versions.items() if own]
     missing = sum(link.state == "missing" and not link.optional for link in links)
     unsought = sum(link.state == "not-looked-for" for link in links)
     counts = {"found": len(found), "missing": missing, "not looked for": unsought}
@@ -184,9 +170,7 @@ def _libraries(env: Environment) -> Row:
         details.append(f"{link.name}: {where}")
         details += [f"  hides {copy.path}" for copy in link.shadowed]
     state = "idle" if unsought else "fine"
-    return Row(
-        "libraries", "Libraries", "; ".join(filter(None, parts)), state, details=tuple(details)
-    )
+    return Row("libraries", "Libraries", "; ".join(filter(None, parts)), state, None, (*details,))
 
 
 def _toolkit(env: Environment) -> Row:
@@ -197,13 +181,11 @@ def _toolkit(env: Environment) -> Row:
         text += f" at {toolkit.path}"
         root = toolkit.path or ""
         copies = (k.found for _, b in env.builds() for k in b.links if k.found)
-        if any(env.gpu_builds()) and not any(
-            c.path.startswith(root) and not c.owner for c in copies
-        ):
+        is_loaded = any(copy.path.startswith(root) and not copy.owner for copy in copies)
+        if any(env.gpu_builds()) and not is_loaded:
             text += "; no package loads from it"
     tools = [*(machine.tools or ()), *(t for _, b in env.builds() for t in b.jit_tools or ())]
     details = (
-        f"{tool.name} {tool.version or ''}".strip() + f": {tool.path}, through {tool.via}"
-        for tool in tools
+        f"{t.name} {t.version or ''}".strip() + f": {t.path}, through {t.via}" for t in tools
     )
     return Row("toolkit", "Toolkit", text, "idle", details=tuple(dict.fromkeys(details)))

@@ -98,39 +98,25 @@ class _Writer:
         rows = list(layer_rows(report.environment))
         if rows:
             yield "### Set-up"
-            cells = (
-                (
-                    self._text(row.label),
-                    _MARKS.get(row_state(report, row), "") + self._text(row.text),
-                )
-                for row in rows
-            )
+            marked = ((row, _MARKS.get(row_state(report, row), "")) for row in rows)
+            cells = ((self._text(row.label), mark + self._text(row.text)) for row, mark in marked)
             yield self._table(("Layer", "What is there"), cells)
         if self._verbose and (details := [text for row in rows for text in row.details]):
             yield from _folded("Details", [self._block(details)])
         notes = brief_notes(report, self._verbose)
         versions = cuda_versions(report)
-        remarks = [
-            *([f"CUDA: {versions}"] if versions else []),
-            *(f"Note: {sentence(note.summary)}" for note in notes),
-            *(f"Not judged: {gap.text}" for gap in report.gaps),
-            *(f"Assumed: {text}" for text in report.assumed),
-        ]
+        remarks = [f"CUDA: {versions}"] if versions else []
+        remarks += (f"Note: {sentence(note.summary)}" for note in notes)
+        remarks += (f"Not judged: {gap.text}" for gap in report.gaps)
+        remarks += (f"Assumed: {text}" for text in report.assumed)
         yield self._list(map(self._text, remarks))
 
     def _matrix(self, matrix: Matrix) -> Blocks:
         yield "### GPU code, by compute capability"
         cells = {**MEANINGS, "none": "-"}
-        yield self._table(
-            (
-                "Binary",
-                *(f"{c} (this GPU)" if c in matrix.present else str(c) for c in matrix.columns),
-            ),
-            (
-                (_span(self._clean(label)), *(cells[level] for level in levels))
-                for label, levels in matrix.rows
-            ),
-        )
+        columns = (f"{c} (this GPU)" if c in matrix.present else str(c) for c in matrix.columns)
+        rows = ((_span(self._clean(name)), *(cells[x] for x in own)) for name, own in matrix.rows)
+        yield self._table(("Binary", *columns), rows)
 
     def _section(self, section: Section) -> Blocks:
         blocks = list(map(self._text, section.paragraphs))
@@ -159,7 +145,6 @@ class _Writer:
 
     def _table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         # A table is split at its bars before code spans are read.
-        return "\n".join(
-            "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
-            for row in (header, ["---"] * len(header), *rows)
-        )
+        lines = (header, ["---"] * len(header), *rows)
+        escaped = ((cell.replace("|", "\\|") for cell in row) for row in lines)
+        return "\n".join(f"| {' | '.join(row)} |" for row in escaped)

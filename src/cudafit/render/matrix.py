@@ -35,9 +35,7 @@ class Matrix(NamedTuple):
 
 def of_inspection(inspection: Inspection) -> Matrix | None:
     files = [(entry.path, entry.binary.code) for entry in inspection.binaries]
-    return _matrix(
-        files, inspection.report.environment if inspection.report else inspection.environment, {}
-    )
+    return _matrix(files, (inspection.report or inspection).environment, {})
 
 
 def of_stack(env: Environment) -> Matrix | None:
@@ -46,12 +44,8 @@ def of_stack(env: Environment) -> Matrix | None:
     files = {module.path: module.code for _, build in builds for module in build.modules}
     files |= {k.found.path: k.found.code for _, build in builds for k in build.links if k.found}
     # Extensions are all called _C.so or the like.
-    labels = {
-        module.path: f"{base_name(module.path)} ({package.name})"
-        for package, build in builds
-        for module in build.modules
-        if not build.framework
-    }
+    own = ((m.path, p.name) for p, build in builds if not build.framework for m in build.modules)
+    labels = {path: f"{base_name(path)} ({name})" for path, name in own}
     return _matrix(list(files.items()), env, labels)
 
 
@@ -62,11 +56,7 @@ def _matrix(
     present = frozenset(gpu.capability for gpu in env.machine.gpus or () if gpu.capability)
     columns = tuple(sorted({*map(Version, _GENERATIONS), *present}))
     names = Counter(base_name(path) for path, _ in files)
-    rows = tuple(
-        (
-            labels.get(path) or (base_name(path) if names[base_name(path)] == 1 else path),
-            tuple(file_support(path, code, column) for column in columns),
-        )
-        for path, code in files
-    )
+    labels = {path: base_name(path) for path, _ in files if names[base_name(path)] == 1} | labels
+    levels = ((path, tuple(file_support(path, code, c) for c in columns)) for path, code in files)
+    rows = tuple((labels.get(path, path), own) for path, own in levels)
     return Matrix(columns, present, rows) if rows else None

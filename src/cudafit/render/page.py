@@ -59,8 +59,5 @@ class Page:
 
     def _painted(self, text: str, tone: Tone) -> str:
         text = harmless(text)
-        return (
-            f"\x1b[{_CODES[tone]}m{text}\x1b[0m"
-            if self.terminal.colour and tone in _CODES
-            else text
-        )
+        has_colour = self.terminal.colour and tone in _CODES
+        return f"\x1b[{_CODES[tone]}m{text}\x1b[0m" if has_colour else text

@@ -1,6 +1,7 @@
 """A plan: what, the commands, and why."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from cudafit.compat.gpus import gpus_to_judge
 from cudafit.export.shell import line, usual_shell
@@ -25,14 +26,11 @@ _OF_PLAN: dict[bool | None, Verdict] = {True: "fits", False: "broken", None: "un
 def plan_view(plan: Plan, shell: Shell | None = None, written: str | None = None) -> View:
 
     chosen = shell or usual_shell(plan.environment.machine.os)
-    return View(
-        "cudafit plan",
-        lambda: plan_document(plan, chosen),
-        sections=tuple(plan_sections(plan, chosen, written)),
-        terminal=lambda page: write_plan(page, plan, chosen, written),
-        opening=plan_opening(plan),
-        verdict=_OF_PLAN[plan.possible],
-    )
+    document = partial(plan_document, plan, chosen)
+    sections = tuple(plan_sections(plan, chosen, written))
+    write = partial(write_plan, plan=plan, shell=chosen, written=written)
+    view = View("cudafit plan", document, sections=sections, terminal=write)
+    return view._replace(opening=plan_opening(plan), verdict=_OF_PLAN[plan.possible])
 
 
 def plan_opening(plan: Plan) -> str:
@@ -60,15 +58,10 @@ def _others(plan: Plan) -> str:
 
 def _target(plan: Plan) -> str:
     machine, python = plan.environment.machine, plan.environment.python.version
-    parts = [
-        *(
-            gpu.name if gpu.name.startswith("GPU ") else f"{gpu.name} ({gpu.capability})"
-            for gpu in gpus_to_judge(machine)
-        ),
-        f"driver {machine.driver.version}" if machine.driver.version else "",
-        f"{SYSTEMS[machine.os or 'linux']} {machine.arch}",
-        f"Python {python}" if python and not plan.setup else "",
-    ]
+    parts = [f"{g.name} ({g.capability})" if g.has_name else g.name for g in gpus_to_judge(machine)]
+    parts.append(f"driver {machine.driver.version}" if machine.driver.version else "")
+    parts.append(f"{SYSTEMS[machine.os or 'linux']} {machine.arch}")
+    parts.append(f"Python {python}" if python and not plan.setup else "")
     return ", ".join(filter(None, parts))
 
 

@@ -1,6 +1,7 @@
 """The view of a project: its report, its flags, the plan, and the fix."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from cudafit.compat.gpus import capabilities
 from cudafit.compat.toolkit import refused_targets, toolkit_to_use
@@ -36,17 +37,10 @@ def project_view(found: ProjectResult) -> View:
         first = "once the plan is carried out, " * bool(found.plan)
         but = ", apart from the warnings" * any(f.severity == "warning" for f in report.findings)
         closing = f"{first}nothing stands in the way{but}. Nothing was compiled or run."
-    return View(
-        "cudafit project",
-        lambda: _document(found, env, project),
-        report,
-        tuple(sections),
-        closing,
-        opening="The packages shown are those of the plan below."
-        if found.plan and found.plan.setup
-        else None,
-        folder=found.folder,
-    )
+    document = partial(_document, found, env, project)
+    opening = "The packages shown are those of the plan below." if project.is_planned else None
+    view = View("cudafit project", document, report, tuple(sections), closing)
+    return view._replace(opening=opening, folder=found.folder)
 
 
 def _standing(env: Environment, project: Project, flag_group: ArchFlagGroup) -> str:
@@ -56,42 +50,29 @@ def _standing(env: Environment, project: Project, flag_group: ArchFlagGroup) -> 
     if flag_group.flags and refused_targets(env, cuda, flag_group.images(chosen=False)):
         return "nvcc refuses it"
     levels = {level(flag_group, gpu) for gpu in capabilities(env.machine)}
-    return next(
-        (words for key, words in _LEVELS.items() if key in levels),
-        "fits" if levels else "no GPU known",
-    )
+    otherwise = "fits" if levels else "no GPU known"
+    return next((words for key, words in _LEVELS.items() if key in levels), otherwise)
 
 
 def _flags(env: Environment, project: Project) -> Iterator[Section]:
-    rows = [
-        (
-            str(flag_group),
-            (f"{in_words(flag_group.images())}: " if flag_group.flags else "")
-            + _standing(env, project, flag_group)
-            + _ROLES[flag_group.role],
-        )
-        for flag_group in project.flag_groups
-    ]
+    rows = []
+    for group in project.flag_groups:
+        targets = f"{in_words(group.images())}: " if group.flags else ""
+        rows.append((str(group), targets + _standing(env, project, group) + _ROLES[group.role]))
     if rows:
         table = (("where", "compiles for"), *rows)
         yield Section("GPU architectures", table=table, folded=len(rows) > _MOST_FLAG_GROUPS)
 
 
 def _stated(project: Project) -> Iterator[Section]:
-    rows = [
-        (x.path, " ".join(d.name + d.specifier for d in x.requirements)) for x in project.manifests
-    ]
+    rows = [(each.path, " ".join(map(str, each.requirements))) for each in project.manifests]
     if rows:
-        yield Section(
-            "What it says that it needs", table=(("file", "asks for"), *rows), folded=True
-        )
+        yield Section("Its requirements", table=(("file", "asks for"), *rows), folded=True)
 
 
 def _plan(plan: Plan, build: tuple[str, ...]) -> Iterator[Section]:
-    parts = (
-        f"{TITLES.get(name, name)}{' ' * version[0].isdigit()}{version}"
-        for name, version in plan.components
-    )
+    named = ((TITLES.get(name, name), version) for name, version in plan.components)
+    parts = (f"{name} {own}" if own[0].isdigit() else name + own for name, own in named)
     then = ("# once any error above is fixed, build it:", *build) if build else ()
     yield Section("Plan", (f"{listed(parts)}.",), lines=(*plan.commands, *then))
     yield Section("Why", (*plan.reasons, *plan.warnings, *plan.gaps))
@@ -117,11 +98,8 @@ def write_offer(page: Page, project_fix: ProjectFix) -> None:
 def _fix_sections(found: ProjectResult, project_fix: ProjectFix) -> Iterator[Section]:
     yield from _changes(project_fix, found.ending == "applied")
     if found.ending == "applied":
-        yield Section(
-            "Next",
-            ("`cudafit undo` takes this back." + " Now build again:" * bool(found.rebuild),),
-            lines=found.rebuild,
-        )
+        then = " Now build again:" if found.rebuild else ""
+        yield Section("Next", (f"`cudafit undo` takes this back.{then}",), lines=found.rebuild)
     elif found.ending == "not-needed":
         yield Section("", ("There is nothing that --fix can change.",))
     else:

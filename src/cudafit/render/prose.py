@@ -52,9 +52,8 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
         core = opened.rstrip('.,;:)"')
         # The brackets of a call belong to its name.
         core += ")" * min(core.count("(") - core.count(")"), opened.startswith(")", len(core)))
-        ordinary = (
-            len(core) <= _LONGEST_WORD and _ORDINARY.fullmatch(core) and not _LINKED.search(core)
-        )
+        is_word = len(core) <= _LONGEST_WORD and _ORDINARY.fullmatch(core)
+        ordinary = is_word and not _LINKED.search(core)
         yield found[0][: len(found[0]) - len(opened)], False
         yield core, not ordinary
         yield opened[len(core) :], False

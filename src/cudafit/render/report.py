@@ -42,9 +42,8 @@ def write_findings(page: Page, report: Report, verbose: bool) -> None:
     for gap in gaps:
         page.paragraph(gap.text, ("not judged: ", "warn"))
     if len(gaps) < len(report.gaps):
-        page.paragraph(
-            f"{len(report.gaps) - len(gaps)} more; -v lists them.", ("not judged: ", "warn")
-        )
+        more = len(report.gaps) - len(gaps)
+        page.paragraph(f"{more} more; -v lists them.", ("not judged: ", "warn"))
     for text in report.assumed:
         page.paragraph(text, ("assumed: ", "faint"))
 

@@ -1,5 +1,7 @@
 """What is said of a snapshot that was just taken."""
 
+from functools import partial
+
 from cudafit.export.shell import line, usual_shell
 from cudafit.model.environment import Environment
 from cudafit.model.report import Report
@@ -12,11 +14,8 @@ def snapshot_view(
 ) -> View:
     """The file is too long to post, so a report to post has its findings, to go with it."""
     shell = usual_shell(taken.machine.os)
-    privacy = (
-        "User and host names, home folders, GPU UUIDs and credentials in URLs are replaced."
-        if redacted
-        else "Nothing is redacted."
-    )
+    privacy = "User and host names, home folders, GPU UUIDs and credentials in URLs are replaced."
+    privacy = privacy if redacted else "Nothing is redacted."
     if written:
         opening = f"Wrote {written}. It lists all installed packages, and their paths. {privacy}"
         command = ["cudafit", "check", "--snapshot", written]
@@ -24,6 +23,5 @@ def snapshot_view(
     else:
         opening = None
         section = Section("For a file to attach", lines=("cudafit snapshot -o snapshot.json",))
-    return View(
-        "cudafit snapshot", lambda: document(taken, redacted), report, (section,), opening=opening
-    )
+    fields = partial(document, taken, redacted)
+    return View("cudafit snapshot", fields, report, (section,), opening=opening)

@@ -36,27 +36,22 @@ def verdict_text(report: Report) -> str:
         return "1 problem." if errors == 1 else f"{errors} problems; start with the first."
     if report.verdict == "fits":
         but = ", apart from the warnings" * ("warning" in severities)
-        return (
-            f"the GPU code, the driver, the libraries and Python go together{but}."
-            " No kernel was run."
-        )
+        parts = "the GPU code, the driver, the libraries and Python"
+        return f"{parts} go together{but}. No kernel was run."
     return "no fault was found, but not everything could be judged."
 
 
 def cuda_versions(report: Report) -> str | None:
     """On a healthy stack, people take a difference among these three for a fault."""
     machine = report.environment.machine
-    runtimes = [
-        (build.cuda, package) for package, build in report.environment.gpu_builds() if build.cuda
-    ]
+    runtimes = [(b.cuda, package) for package, b in report.environment.gpu_builds() if b.cuda]
     if report.verdict != "fits" or not runtimes:
         return None
     cuda, package = runtimes[0]
     toolkit = machine.cuda or ("unknown" if machine.tools is None else "none")
-    return (
-        f"{driver_cuda_version(machine) or 'unknown'} (driver), {toolkit} (toolkit),"
-        f" {cuda} ({package.name}). They need not be equal."
-    )
+    driver = driver_cuda_version(machine) or "unknown"
+    versions = f"{driver} (driver), {toolkit} (toolkit), {cuda} ({package.name})"
+    return f"{versions}. They need not be equal."
 
 
 def is_prominent(finding: Finding) -> bool:

@@ -45,13 +45,9 @@ def undo_view(undoing: Undoing, done: bool, forget: bool) -> View:
             "lost": [step.name for step in undoing.lost],
         }
 
-    return View(
-        "cudafit undo",
-        document,
-        sections=(_steps(undoing),) if done and undoing.steps else (),
-        terminal=lambda page: page.paragraph(opening),
-        opening=opening,
-    )
+    sections = (_steps(undoing),) if done and undoing.steps else ()
+    view = View("cudafit undo", document, sections=sections, opening=opening)
+    return view._replace(terminal=lambda page: page.paragraph(opening))
 
 
 def _steps(undoing: Undoing) -> Section:

@@ -27,11 +27,8 @@ _MOST_LINES = 40
 
 def verify_view(result: Verification, verbose: bool = False) -> View:
     report, probe_runs = result.report, result.report.environment.probe_runs
-    sections = (
-        *_probe_sections(probe_runs),
-        *_library_sections(probe_runs),
-        *_output_sections(probe_runs),
-    )
+    parts = _probe_sections, _library_sections, _output_sections
+    sections = tuple(section for part in parts for section in part(probe_runs))
     closing = _closing(result)
 
     def write(page: Page) -> None:
@@ -84,10 +81,8 @@ def _probe_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
     """Of a framework's passes on many GPUs, the first is enough to read."""
     shown: set[str | None] = set()
     for probe_run in probe_runs:
-        rows = [
-            (probe.name.replace("-", " "), _WORDS[probe.result], _time(probe), _remark(probe))
-            for probe in probe_run.probes
-        ]
+        probes = probe_run.probes
+        rows = [(p.name.replace("-", " "), _WORDS[p.result], _time(p), _remark(p)) for p in probes]
         repeats = probe_run.passed and probe_run.package in shown
         shown |= {probe_run.package} if probe_run.passed else set()
         header = ("probe", "result", "time", "remark")
@@ -105,13 +100,9 @@ def _remark(probe: Probe) -> str:
 
 
 def _library_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
-    for package in dict.fromkeys(
-        probe_run.package for probe_run in probe_runs if probe_run.package
-    ):
-        probe_run = max(
-            (probe_run for probe_run in probe_runs if probe_run.package == package),
-            key=lambda probe_run: sum(bool(library.loaded) for library in probe_run.libraries),
-        )
+    for package in dict.fromkeys(each.package for each in probe_runs if each.package):
+        own = (each for each in probe_runs if each.package == package)
+        probe_run = max(own, key=lambda each: sum(bool(k.loaded) for k in each.libraries))
         if loaded := [library for library in probe_run.libraries if library.loaded]:
             rows = [(each.name, *_comparison(each)) for each in probe_run.libraries]
             surprises = [each for each in loaded if each.agrees is False]
@@ -142,12 +133,9 @@ def _output_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
 
 
 def _document(result: Verification) -> Document:
-    return report_document(result.report) | {
-        "verified": result.verified,
-        "passed": result.passed,
-        "device": result.device,
-        "trials": [_trial(probe_run) for probe_run in result.report.environment.probe_runs],
-    }
+    fields = {"verified": result.verified, "passed": result.passed, "device": result.device}
+    runs = [_trial(each) for each in result.report.environment.probe_runs]
+    return {**report_document(result.report), **fields, "trials": runs}
 
 
 def _trial(probe_run: ProbeRun) -> Document:

@@ -1,5 +1,7 @@
 """The views of why: the page of one code, or the list of all."""
 
+from functools import partial
+
 from cudafit.render.page import Page
 from cudafit.render.view import Section, View
 
@@ -13,32 +15,21 @@ def why_view(code: str, text: str) -> View:
             page.gap()
             page.paragraph(paragraph)
 
-    return View(
-        "cudafit why",
-        lambda: _pages_document({code: text}),
-        sections=(Section("", paragraphs),),
-        terminal=write,
-        opening=code,
-    )
+    document, sections = partial(_pages_document, {code: text}), (Section("", paragraphs),)
+    return View("cudafit why", document, sections=sections, terminal=write, opening=code)
 
 
 def codes_view(pages: dict[str, str]) -> View:
-    rows = [
-        (code, _paragraphs(text)[0].partition(". ")[0].rstrip(".") + ".")
-        for code, text in pages.items()
-    ]
+    firsts = {code: _paragraphs(text)[0].partition(". ")[0] for code, text in pages.items()}
+    rows = [(code, f"{first.rstrip('.')}.") for code, first in firsts.items()]
 
     def write(page: Page) -> None:
         width = max(map(len, pages)) + 2
         for code, sentence in rows:
             page.paragraph(sentence, (f"{code:<{width}}", "strong"))
 
-    return View(
-        "cudafit why",
-        lambda: _pages_document(pages),
-        sections=(Section("", table=(("Code", "Meaning"), *rows)),),
-        terminal=write,
-    )
+    sections = (Section("", table=(("Code", "Meaning"), *rows)),)
+    return View("cudafit why", lambda: _pages_document(pages), sections=sections, terminal=write)
 
 
 def _paragraphs(text: str) -> tuple[str, ...]:

@@ -33,9 +33,7 @@ def alternatives(
     """Each has been solved. `core` has the packages that conflict; `stated` is as the user said."""
     machine, asked = target.machine, by_package(requirements)
     # Most changes do not even help the packages that conflict, which is far quicker to find out.
-    conflicting = [
-        each for each in requirements if not is_for_gpu(each) or family_name(each.name) in core
-    ]
+    conflicting = [r for r in requirements if not is_for_gpu(r) or family_name(r.name) in core]
 
     def solve(changed: Target) -> Solution | None:
         helps = not core or len(conflicting) == len(requirements) or fitting(conflicting, changed)
@@ -44,11 +42,8 @@ def alternatives(
     for name, own in asked.items():
         is_limited = any(each.specifier or cuda_major_of(each) for each in own)
         free = with_specifier(requirements, name, "")
-        if (
-            is_limited
-            and (name in core or not core)
-            and (found := fitting(free, target, anchor(name, own, machine)))
-        ):
+        may_help = is_limited and (name in core or not core)
+        if may_help and (found := fitting(free, target, anchor(name, own, machine))):
             shown, version = display_name(next(each for each in found.choices if each.name == name))
             words = command(with_specifier(requirements, name, f"=={public(version)}"), stated)
             yield Alternative("release", f"{shown} {version} fits", words, (shown, public(version)))
@@ -69,23 +64,18 @@ def alternatives(
         yield Alternative("system", f"in WSL 2, {_named(found)} fits", words)
     if target.via in ("conda", "docker") and (found := solve(target._replace(via="pip"))):
         words = command(requirements, stated._replace(via="pip"))
-        yield Alternative(
-            "installer", f"with CUDA from NVIDIA's installer, {_named(found)} fits", words
-        )
+        yield Alternative("installer", f"with NVIDIA's CUDA installer, {_named(found)} fits", words)
     if machine.jetson:
         yield Alternative("build", "take NVIDIA's builds for your JetPack, which the catalog lacks")
     for name, own in asked.items() if machine.os != "macos" else ():
         if core and name not in core:
             continue
-        yield from (
-            Alternative("build", advice)
-            for advice in forks(name, merge_requirements(own).specifier, machine)
-        )
+        advice = forks(name, merge_requirements(own).specifier, machine)
+        yield from (Alternative("build", each) for each in advice)
         # Compiling one package does not settle its conflict with another.
         if len(core) < 2 and spec_of(name).repository and source_plan(own, stated).possible:
-            yield Alternative(
-                "build", f"build {name} from source", (*command(own, stated), "--from-source")
-            )
+            words = (*command(own, stated), "--from-source")
+            yield Alternative("build", f"build {name} from source", words)
 
 
 def anchor(name: str, requirements: Requirements, machine: Machine) -> dict[str, Package]:
@@ -115,13 +105,8 @@ def command(requirements: Requirements, target: Target) -> tuple[str, ...]:
     for gpu in gpus_to_judge(machine):
         is_known = (model := by_name(gpu.name)) and model.capability == gpu.capability
         words += ["--gpu", gpu.name if is_known else str(gpu.capability)]
-    options: dict[str, object] = {
-        "--driver": machine.driver.version,
-        "--os": machine.os,
-        "--python-version": target.python,
-        "--arch": None if machine.arch == "x86_64" else machine.arch,
-        "--via": None if target.via == "pip" else target.via,
-    }
-    return *words, *(
-        word for name, value in options.items() if value for word in (name, str(value))
-    )
+    options: dict[str, object] = {"--driver": machine.driver.version, "--os": machine.os}
+    options["--python-version"] = target.python
+    options["--arch"] = None if machine.arch == "x86_64" else machine.arch
+    options["--via"] = None if target.via == "pip" else target.via
+    return *words, *(str(word) for pair in options.items() if pair[1] for word in pair)

@@ -68,9 +68,8 @@ class Backtracking(Generic[T]):
 
     def _narrow(self, domains: Domains[T], name: str, chosen: Sequence[T]) -> Domains[T] | None:
         rest = {}
-        for other in sorted(
-            domains.keys() - {name}, key=lambda o: (self._tightness(o, domains), o)
-        ):
+        others = domains.keys() - {name}
+        for other in sorted(others, key=lambda each: (self._tightness(each, domains), each)):
             rest[other] = [value for value in domains[other] if self._accepts(chosen, value)]
             if not rest[other]:
                 self._dead_ends.update((name, other))

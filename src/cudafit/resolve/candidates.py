@@ -59,9 +59,7 @@ class Candidate(Struct, frozen=True, eq=False):
 
     @property
     def passes(self) -> bool:
-        return (
-            self.problem is None or self.problem.severity != "error" or self.is_for_cpu_on_purpose
-        )
+        return not self.problem or self.problem.severity != "error" or self.is_for_cpu_on_purpose
 
     @property
     def is_for_cpu_on_purpose(self) -> bool:
@@ -83,9 +81,7 @@ class Judge:
     def candidates(self, name: str, requirements: Requirements) -> list[Candidate]:
         """Newest first. Builds for another platform are there only if there is no other."""
         asks_for_tag = any("+" in each.specifier for each in requirements)
-        rows = [
-            r for r in find_builds(*requirements) if asks_for_tag or not r.version.endswith("+cpu")
-        ]
+        rows = [r for r in find_builds(*requirements) if asks_for_tag or "+cpu" not in r.version]
         own = [row for row in rows if row.is_for(self.env.machine)]
         if rows:
             return [self._with_best_provider(name, row) for row in own or rows[:1]]
@@ -93,9 +89,8 @@ class Judge:
 
     def with_each_provider(self, name: str, release: Release) -> Iterator[Candidate]:
         for provider in islice(providers(release, self.target), _MOST_PROVIDERS):
-            yield self._judge(
-                Candidate(name, provided(release.package(), provider), release, provider)
-            )
+            package = provided(release.package(), provider)
+            yield self._judge(Candidate(name, package, release, provider))
 
     def _with_best_provider(self, name: str, release: Release) -> Candidate:
         if id(release) not in self._best:
@@ -116,9 +111,8 @@ class Judge:
 
     def _judge(self, candidate: Candidate) -> Candidate:
         package, provider, machine = candidate.package, candidate.provider, self.env.machine
-        outcomes = [
-            r.outcome for r in package_results(replace(self.env, packages=(package,)), package)
-        ]
+        env = replace(self.env, packages=(package,))
+        outcomes = [result.outcome for result in package_results(env, package)]
         problems = sorted(
             (each.problem for each in outcomes if isinstance(each, Failed)), key=root_cause_first
         )
@@ -128,22 +122,18 @@ class Judge:
         is_framework = bool(build and build.framework)
         by_ptx = [each for each in problems if is_framework and isinstance(each, OnlyPtxForGpu)]
         # A build that lacks only some kernels for a GPU is still better than an older release.
-        warnings = [
-            p
-            for p in problems
-            if p.severity == "warning" and (p.layer != "package" or not isinstance(p, GpuProblem))
-        ]
+        others = (p for p in problems if p.layer != "package" or not isinstance(p, GpuProblem))
+        warnings = [each for each in others if each.severity == "warning"]
         cuda = provider.cuda or (build.cuda if build and is_framework else None)
         reported = self._report_of_success(candidate, cuda)
+        is_for_cpu = build and not build.uses_gpu
         flaws = Flaws(
-            any(isinstance(each, Unknown) and each.decisive for each in outcomes),
-            bool(
-                build and not build.uses_gpu and not spec_of(package.name).released_with_framework
-            ),
-            bool(by_ptx),
-            bool(warnings),
-            bool(cuda and cuda.below(first_toolkit(machine))),
-            not (provider.tested or reported),
+            not_judged=any(isinstance(each, Unknown) and each.decisive for each in outcomes),
+            cpu_only=bool(is_for_cpu) and not spec_of(package.name).released_with_framework,
+            relies_on_ptx=bool(by_ptx),
+            has_warning=bool(warnings),
+            cuda_older_than_gpu=bool(cuda and cuda.below(first_toolkit(machine))),
+            untested=not (provider.tested or reported),
         )
         return replace(
             candidate, problem=next(iter(warnings + by_ptx), None), flaws=flaws, reported=reported
@@ -151,12 +141,9 @@ class Judge:
 
     def _report_of_success(self, candidate: Candidate, cuda: Version | None) -> FieldReport | None:
         package, provider = candidate.package, candidate.provider
-        for row in field_reports(
-            package.name, package.version, self.target.os, provider.kind, cuda
-        ):
-            same_gpu = not row.capabilities or set(row.capabilities) & set(
-                capabilities(self.env.machine)
-            )
+        os, gpus = self.target.os, set(capabilities(self.env.machine))
+        for row in field_reports(package.name, package.version, os, provider.kind, cuda):
+            same_gpu = not row.capabilities or gpus.intersection(row.capabilities)
             if row.outcome == "works" and same_gpu and matches(str(provider.cudnn), row.cudnn):
                 return row
         return None
@@ -181,9 +168,6 @@ def _uncatalogued(requirement: Requirement) -> Package:
     specifier = requirement.specifier
     if not overlap(specifier):
         raise InputError(f"no version can satisfy {requirement}")
-    version = (
-        (exact_version(specifier) or newest_allowed(specifier) or "")
-        if "<" in specifier or "==" in specifier
-        else ""
-    )
+    has_top = "<" in specifier or "==" in specifier
+    version = (exact_version(specifier) or newest_allowed(specifier) or "") if has_top else ""
     return Package(requirement.name, version, basis="requested")

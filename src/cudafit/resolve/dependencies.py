@@ -5,16 +5,20 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from cudafit.catalog.lookup import build_for_pin, cuda_major_of, find_builds
-from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
-from cudafit.catalog.specs import family_name, is_watched, spec_of
+from cudafit.catalog.lookup import build_for_pin, builds_meeting, cuda_major_of, find_builds
+from cudafit.catalog.specs import family_name, spec_of
 from cudafit.evaluate import evaluate
 from cudafit.model.environment import Environment
 from cudafit.model.machine import Machine, Os
 from cudafit.model.package import Build, Package
 from cudafit.model.ranges import exact_version, public
 from cudafit.model.requirement import Requirement, parse_requirements
-from cudafit.resolve.request import Requirements, by_package, merge_requirements, other_requirements
+from cudafit.resolve.request import (
+    Requirements,
+    by_package,
+    merge_requirements,
+    watched_requirements,
+)
 from cudafit.rules.abi import framework_versions
 from cudafit.rules.phrases import declared
 
@@ -31,11 +35,8 @@ def _brought(
     spec = spec_of(name)
     stated = (each for each in parse_requirements(requires) if each.applies(os, arch, None))
     # Something that is often a dependency is brought in its CPU build, and is then not used.
-    found = {
-        r.name: r
-        for r in stated
-        if spec_of(r.name) is not spec and not spec_of(r.name).often_a_dependency
-    }
+    others = (each for each in stated if spec_of(each.name) is not spec)
+    found = {each.name: each for each in others if not spec_of(each.name).often_a_dependency}
     if spec.builds_on and spec.builds_on not in found:
         versions = framework_versions(name, version, requires, spec.builds_on)
         found[spec.builds_on] = Requirement(spec.builds_on, versions or "")
@@ -45,23 +46,16 @@ def _brought(
 @cache
 def _has_build(requirement: Requirement, os: Os | None, arch: str | None) -> bool:
     machine = Machine(os, arch)
-    return any(row.is_for(machine) for row in find_builds(requirement))
+    return any(row.is_for(machine) for row in builds_meeting(requirement))
 
 
 def with_pins(
     env: Environment, requirements: Requirements, indexes: Sequence[str] = ()
 ) -> Environment:
     """The environment once pip has installed the requirements that pin a version."""
-    pins = [
-        each
-        for each in map(merge_requirements, by_package(requirements).values())
-        if exact_version(each.specifier)
-    ]
-    limits = tuple(
-        each
-        for each in other_requirements(requirements)
-        if is_watched(each.name) or is_nvidia_wheel(each.name)
-    )
+    asked = map(merge_requirements, by_package(requirements).values())
+    pins = [each for each in asked if exact_version(each.specifier)]
+    limits = watched_requirements(requirements)
     env = replace(env, requirements=limits)
     options = sorted((_builds_for_pin(pin, env.machine, indexes) for pin in pins), key=len)
     for packages in options:
@@ -75,45 +69,29 @@ def _builds_for_pin(pin: Requirement, machine: Machine, indexes: Sequence[str]) 
     if row := build_for_pin(pin.name, version, machine, indexes):
         return [row.package()]
     unknown = Package(pin.name, version, basis="requested")
-    cpu_only = (
-        row for row in spec.cpu_only if row.covers(pin.name, version, machine.os, machine.arch)
-    )
-    if (
-        spec.kind == "framework"
-        and not cuda_major_of(pin)
-        and (version.endswith("+cpu") or any(row.when != "read" for row in cpu_only))
-    ):
-        return [
-            replace(
-                unknown, build=Build(declared("is a build for the CPU"), spec.name, uses_gpu=False)
-            )
-        ]
+    cpu_only = (r for r in spec.cpu_only if r.covers(pin.name, version, machine.os, machine.arch))
+    is_for_cpu = version.endswith("+cpu") or any(row.when != "read" for row in cpu_only)
+    if is_for_cpu and spec.kind == "framework" and not cuda_major_of(pin):
+        build = Build(declared("is a build for the CPU"), spec.name, uses_gpu=False)
+        return [replace(unknown, build=build)]
     rows = find_builds(pin)
-    return [row.package() for row in [row for row in rows if row.is_for(machine)] or rows[:1]] or [
-        unknown
-    ]
+    rows = [row for row in rows if row.is_for(machine)] or rows[:1]
+    return [row.package() for row in rows] or [unknown]
 
 
 def with_dependencies(env: Environment, indexes: Sequence[str] = ()) -> Environment:
     """Adds the GPU packages that those in a list bring with them, and that the list leaves out."""
-    waiting = [
-        package for package in env.packages if package.version and package.basis != "installed"
-    ]
+    waiting = [each for each in env.packages if each.version and each.basis != "installed"]
     # An exact pin decides for the packages that only give a range.
-    waiting.sort(
-        key=lambda each: (
-            not any(exact_version(r.specifier) for r in brought_by(each, env.machine).values())
-        )
-    )
+    needs = {each: brought_by(each, env.machine).values() for each in waiting}
+    waiting.sort(key=lambda each: not any(exact_version(r.specifier) for r in needs[each]))
     for package in waiting:
         for name, requirement in brought_by(package, env.machine).items():
             same = [other for other in env.packages if family_name(other.name) == name]
             if any(other.version or other.build for other in same):
                 continue
             if options := _builds_for_dependency(package, requirement, env.machine, indexes):
-                env = replace(
-                    env, packages=tuple(other for other in env.packages if other not in same)
-                )
+                env = replace(env, packages=tuple(p for p in env.packages if p not in same))
                 brought = _first_that_suits(env, options)
                 note = f"{package} requires {requirement}, so it runs with {brought}."
                 env = replace(env, packages=(*env.packages, brought), assumed=(*env.assumed, note))
@@ -131,13 +109,9 @@ def _builds_for_dependency(
     if owner.basis == "requested":
         return packages or [row.package() for row in rows]
     # A report does not say where its packages came from, so only a pinned framework is guessed.
-    is_sure = (
-        requirement.specifier.startswith("==") and spec_of(requirement.name).kind == "framework"
-    )
+    is_sure = "==" in requirement.specifier and spec_of(requirement.name).kind == "framework"
     return [
-        replace(each, basis="guessed")
-        for each in packages
-        if is_sure and each.build and each.build.uses_gpu
+        replace(p, basis="guessed") for p in packages if is_sure and p.build and p.build.uses_gpu
     ]
 
 

@@ -26,10 +26,8 @@ def driver_needed(env: Environment) -> Version | None:
         return None
     shipped = filter(None, (row.shipped_driver(os) for row in toolkits()))
     for driver in (least, *(each for each in shipped if least < each)):
-        if (
-            evaluate(replace(env, machine=replace(machine, driver=Driver(driver)))).verdict
-            != "broken"
-        ):
+        changed = replace(env, machine=replace(machine, driver=Driver(driver)))
+        if evaluate(changed).verdict != "broken":
             return driver
     return None
 

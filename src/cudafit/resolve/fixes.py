@@ -23,10 +23,8 @@ def with_fixes(report: Report) -> Report:
     if env.log_matches or env.is_from_text:
         packages = (replace(p, basis="stated") if p.basis == "guessed" else p for p in env.packages)
         base = evaluate(replace(env, log_matches=(), packages=tuple(packages)))
-    provable = _faults(base, *SEVERITIES)
-    findings = (
-        _with_proven_fixes(base, f) if fault_of(f) in provable else f for f in report.findings
-    )
+    known = _faults(base, *SEVERITIES)
+    findings = (_with_proven_fixes(base, f) if fault_of(f) in known else f for f in report.findings)
     return replace(report, findings=tuple(findings))
 
 
@@ -50,11 +48,7 @@ def _with_proven_fixes(report: Report, finding: Finding) -> Finding:
 
     def proven(fixes: Iterable[Fix]) -> list[Fix]:
         after = ((fix, evaluate(reduce(after_action, fix.actions, env))) for fix in fixes)
-        return [
-            replace(fix, predicted=True)
-            for fix, changed in after
-            if is_fixed(report, finding, changed)
-        ]
+        return [replace(f, predicted=True) for f, new in after if is_fixed(report, finding, new)]
 
     typed = filter(_is_provable, finding.fixes)
     fixes = proven(
@@ -68,11 +62,8 @@ def _with_proven_fixes(report: Report, finding: Finding) -> Finding:
     if all(isinstance(action, UseDriver) for fix in fixes for action in fix.actions):
         fixes += [fix for fix in finding.fixes if not _is_provable(fix)]
     fixes = fixes[:_MOST_FIXES] or list(finding.fixes)
-    if (
-        finding.code == "gpu-too-new"
-        and (package := env.package(finding.subject or ""))
-        and package.version
-    ):
+    package = env.package(finding.subject or "")
+    if finding.code == "gpu-too-new" and package and package.version:
         fixes += map(Fix, forks(package.name, f"=={package.version}", env.machine))
     return replace(finding, fixes=tuple(fixes))
 

@@ -54,10 +54,8 @@ def in_place_fix(
     links = (link for each in installed.values() if each.build for link in each.build.links)
     # A variable takes precedence over the RUNPATH by which a release finds NVIDIA's wheels.
     has_variable = any(link.found and link.found.entry for link in links)
-    choices = [
-        _adjusted(c, None if c in moved else installed[c.name], has_variable)
-        for c in solution.choices
-    ]
+    kept = {each: installed[each.name] for each in solution.choices if each not in moved}
+    choices = [_adjusted(each, kept.get(each), has_variable) for each in solution.choices]
     setup = setup_for(choices, (), target, choose_python(solution, target))
     pins = tuple(_distinct(env, pin) for pin in setup.pins if not _is_idle_limit(env, pin))
     setup = replace(setup, remove=tuple(_in_the_way(env, moved, setup)), pins=pins)
@@ -69,12 +67,8 @@ def in_place_fix(
     predicted, rebuilds = [choice.package for choice in choices], list[Rebuild]()
     for choice in moved:
         spec, old = spec_of(choice.name), installed.get(choice.name)
-        if (
-            old
-            and version_key(old.version).major
-            == spec.porting_from
-            != version_key(choice.package.version).major
-        ):
+        new_major = version_key(choice.package.version).major
+        if old and version_key(old.version).major == spec.porting_from != new_major:
             summary += f", which means porting {spec.title} {spec.porting_from} code"
         for package, build in env.builds():
             if build.extends != choice.name or family_name(package.name) in installed:
@@ -92,13 +86,10 @@ def _adjusted(choice: Candidate, kept: Package | None, has_variable: bool) -> Ca
     """One build may have two versions, such as 2.5.1 and 2.5.1+cu124; pip is to leave it alone."""
     release = choice.release
     if release and kept:
-        release = replace(
-            release, version=kept.version, index_url=None, find_links=None, wheel_url=None
-        )
-    return replace(
-        choice,
-        release=replace(release, finds_wheels=False) if release and has_variable else release,
-    )
+        release = replace(release, index_url=None, find_links=None, wheel_url=None)
+        release = replace(release, version=kept.version)
+    release = replace(release, finds_wheels=False) if release and has_variable else release
+    return replace(choice, release=release)
 
 
 def _is_idle_limit(env: Environment, pin: Requirement) -> bool:
@@ -119,10 +110,8 @@ def _in_the_way(env: Environment, moved: list[Candidate], setup: Setup) -> Itera
     asked = {pin.name for pin in setup.pins}
     for package in env.packages:
         for new in (choice.package for choice in moved):
-            shared, cuda = (
-                shared_files(package.name),
-                new.build and new.build.framework and new.build.cuda,
-            )
+            shared = shared_files(package.name)
+            cuda = new.build and new.build.framework and new.build.cuda
             if family_name(package.name) == family_name(new.name):
                 is_twin = (package.name, public(package.version)) == (new.name, public(new.version))
                 if is_twin or package.overwritten_by or package.name not in {*asked, new.name}:

@@ -1,7 +1,7 @@
 """A plan for a request: the best solution with its reasons, or why there is none."""
 
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -10,7 +10,6 @@ from cudafit.catalog.nvidia.libraries import version_of
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.model.environment import Environment, Python
 from cudafit.model.errors import InputError
-from cudafit.model.package import Package
 from cudafit.model.plan import Alternative, Plan
 from cudafit.model.ranges import overlap, public
 from cudafit.model.requirement import Requirement
@@ -27,7 +26,7 @@ from cudafit.resolve.request import (
     merge_requirements,
     other_requirements,
 )
-from cudafit.resolve.search import Conflict, Solution, fitting, resolve
+from cudafit.resolve.search import Conflict, Near, Solution, fitting, resolve
 from cudafit.resolve.setup import display_name, held_back, setup_for
 from cudafit.rules.phrases import listed
 
@@ -37,17 +36,14 @@ _ERA = datetime.timedelta(days=180)
 _FIRST_ERA = datetime.date(2021, 1, 1)
 
 
-def make_plan(requirements: Requirements, target: Target, gaps: tuple[str, ...] = ()) -> Plan:
+def make_plan(requirements: Requirements, target: Target) -> Plan:
     """The requirements are those that apply on the target."""
     env = Environment(target.machine, Python(target.python))
-    plan = Plan(possible=None, environment=env, via=target.via, gaps=gaps)
+    plan = Plan(possible=None, environment=env, via=target.via)
     if not by_package(requirements):
         python = (target.python or target.usual_python or Version("3")).cut(2)
-        return replace(
-            plan,
-            possible=True,
-            setup=replace(setup_for((), requirements, target, python), python=python),
-        )
+        setup = replace(setup_for((), requirements, target, python), python=python)
+        return replace(plan, possible=True, setup=setup)
     searched = searchable(target)
     # pip brings no Python, so the one in use is worth an older release.
     usual = target.usual_python if target.via == "pip" and not target.python else None
@@ -55,26 +51,15 @@ def make_plan(requirements: Requirements, target: Target, gaps: tuple[str, ...] 
         requirements, searched
     )
     if isinstance(found, Conflict):
-        because = reasons.why_impossible(
-            found, requirements, replace(env, machine=searched.machine)
-        )
+        env = replace(env, machine=searched.machine)
+        because = reasons.why_impossible(found, requirements, env)
         others = alternatives(requirements, found.core, searched, target)
-        return replace(
-            plan,
-            possible=False,
-            problems=found.problems,
-            reasons=tuple(because),
-            alternatives=tuple(others),
-        )
+        plan = replace(plan, possible=False, problems=found.problems)
+        return replace(plan, reasons=tuple(because), alternatives=tuple(others))
     asked = by_package(requirements)
     if lacked := [c.name for c in found.choices if c.release is None and has_builds(c.name)]:
-        return replace(
-            plan,
-            reasons=tuple(
-                _not_in_catalog(merge_requirements(asked.get(name) or [Requirement(name)]))
-                for name in lacked
-            ),
-        )
+        own = (merge_requirements(asked.get(name) or [Requirement(name)]) for name in lacked)
+        return replace(plan, reasons=tuple(map(_not_in_catalog, own)))
     return _with_solution(plan, found, requirements, target)
 
 
@@ -85,9 +70,7 @@ def searchable(target: Target) -> Target:
     return target if known else target._replace(machine=with_newest_driver(target.machine))
 
 
-def solution_for(
-    requirements: Requirements, target: Target, near: Mapping[str, Package] | None = None
-) -> Solution | None:
+def solution_for(requirements: Requirements, target: Target, near: Near = None) -> Solution | None:
     """For the packages that the catalog has builds of. It is far quicker than a whole plan."""
     known = [each for each in requirements if has_builds(each.name) or not is_for_gpu(each)]
     return fitting(known, searchable(target), near)
@@ -95,11 +78,8 @@ def solution_for(
 
 def choose_python(solution: Solution, target: Target) -> Version:
     usual = target.usual_python.cut(2) if target.usual_python else None
-    return (
-        usual
-        if usual and (usual in solution.pythons or not solution.choices[0].release)
-        else max(solution.pythons)
-    )
+    will_do = usual in solution.pythons or not solution.choices[0].release
+    return usual if usual and will_do else max(solution.pythons)
 
 
 def unknown_packages(requirements: Requirements) -> Iterator[str]:
@@ -110,9 +90,7 @@ def unknown_packages(requirements: Requirements) -> Iterator[str]:
     for other in other_requirements(asked):
         meant = likely_meant(other.name)
         if meant and not known and not other.url:
-            raise InputError(
-                f"the catalog has no package called {other.name}; did you mean {meant}?"
-            )
+            raise InputError(f"the catalog has no package {other.name}; did you mean {meant}?")
         hint = f" Did you mean {meant}?" if meant and meant not in (*known, other.name) else ""
         yield f"{other.name} is not in the catalog, and is passed through as it is.{hint}"
 
@@ -140,9 +118,7 @@ def _with_solution(
         # An extension's newer releases are for a newer framework, which has been explained.
         because += () if spec_of(choice.name).builds_on else reasons.why_not_newer(choice, solution)
     if held := held_back(choices, setup.pins, requirements, target):
-        because.append(
-            f"The plan adds {listed(held)}, because later releases break the packages above."
-        )
+        because.append(f"The plan adds {listed(held)}; later releases break the packages above.")
     if target.python is None:
         in_use = target.usual_python and python == target.usual_python.cut(2)
         because.append(
@@ -150,24 +126,15 @@ def _with_solution(
         )
     warnings = [f"{f.summary}. {f.effect}" for f in report.findings if f.severity == "warning"]
     if searched is not target and (driver := driver_needed(report.environment)):
-        warnings.append(
-            f"This plan needs driver {driver} or newer; give --driver to plan for yours."
-        )
+        warnings.append(f"This plan needs driver {driver} or newer. Give --driver to use yours.")
     rows = [choice.release for choice in choices if choice.release]
-    others = (
-        []
-        if solution.fits or len(rows) < len(choices)
-        else [*alternatives(requirements, (), searched, target)]
-    )
-    pinned = [
-        *requirements,
-        *(Requirement(c.name, f"=={c.release.version}") for c in choices if c.release),
-    ]
+    is_doubtful = not solution.fits and len(rows) == len(choices)
+    others = [*alternatives(requirements, (), searched, target)] if is_doubtful else []
+    pinned = [*requirements, *(Requirement(family_name(r.name), f"=={r.version}") for r in rows)]
     if setup.system and fitting(pinned, searched._replace(via="conda")):
         summary = "conda can bring CUDA and cuDNN too, with nothing to install by hand"
-        others.append(
-            Alternative("installer", summary, command(pinned, target._replace(via="conda")))
-        )
+        words = command(pinned, target._replace(via="conda"))
+        others.append(Alternative("installer", summary, words))
     newest = max((row.released for row in rows if row.released), default=None)
     is_old = newest and newest + 2 * _ERA < max(row.checked for row in rows)
     return replace(
@@ -183,7 +150,7 @@ def _with_solution(
         reasons=tuple(because),
         alternatives=tuple(others),
         warnings=tuple(warnings),
-        gaps=(*plan.gaps, *(gap.text for gap in report.gaps), *report.assumed),
+        gaps=(*(gap.text for gap in report.gaps), *report.assumed),
         era=max(newest + _ERA, _FIRST_ERA) if newest and is_old else None,
     )
 

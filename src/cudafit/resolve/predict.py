@@ -1,6 +1,7 @@
 """What an environment would be after an action, so that the rules can be asked again."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -39,9 +40,7 @@ def after_action(env: Environment, action: Action) -> Environment:
     if isinstance(action, Rebuild):
         return _with_builds(env, lambda build: _rebuilt(env, build, action), action.package)
     if isinstance(action, CallFirst):
-        return _with_builds(
-            env, lambda build: _preferring(build, lambda c: bool(c.owner)), action.package
-        )
+        return _with_builds(env, lambda b: _preferring(b, lambda c: bool(c.owner)), action.package)
     if isinstance(action, EditFile):
         raise ValueError("the result of an edit is known only by reading the project again")
     if action.first:
@@ -55,12 +54,12 @@ def after_action(env: Environment, action: Action) -> Environment:
 def _with_builds(
     env: Environment, edit: Callable[[Build], Build], name: str | None = None
 ) -> Environment:
-    packages = (
-        replace(package, build=edit(package.build))
-        if package.build and name in (None, package.name)
-        else package
-        for package in env.packages
-    )
+    edited = {
+        p: replace(p, build=edit(p.build))
+        for p in env.packages
+        if p.build and name in (None, p.name)
+    }
+    packages = (edited.get(package, package) for package in env.packages)
     return replace(env, packages=tuple(packages))
 
 
@@ -68,12 +67,16 @@ def _relinked(
     build: Build, links: tuple[NeededLibrary, ...], is_solved: Callable[[Library, Library], bool]
 ) -> Build:
     """`is_solved` is asked of the copy that lacked a symbol, and the one that has it."""
-    undefined = (
-        u
-        for u in build.undefined
-        if not (u.winner and u.provider and is_solved(u.winner, u.provider))
-    )
+    solved = [
+        u for u in build.undefined if u.winner and u.provider and is_solved(u.winner, u.provider)
+    ]
+    undefined = (each for each in build.undefined if each not in solved)
     return replace(build, links=links, undefined=tuple(undefined))
+
+
+def _found_as(link: NeededLibrary, copy: Library | None) -> NeededLibrary:
+    state: Literal["found", "missing"] = "found" if copy else "missing"
+    return NeededLibrary(link.name, link.needed_by, link.optional, state, copy)
 
 
 def _outranks_variables(copy: Library) -> bool:
@@ -82,22 +85,18 @@ def _outranks_variables(copy: Library) -> bool:
 
 def _preferring(build: Build, preferred: Callable[[Library], bool]) -> Build:
     # A library that is overridden takes along the neighbours that its RPATH had brought in.
+    winners = (link.found for link in build.links if any(map(preferred, link.shadowed)))
     yielding = {
-        folder_name(link.found.path)
-        for link in build.links
-        if link.found and not _outranks_variables(link.found) and any(map(preferred, link.shadowed))
+        folder_name(each.path) for each in winners if each and not _outranks_variables(each)
     }
 
     def answered(link: NeededLibrary) -> NeededLibrary:
         if link.found and folder_name(link.found.path) not in yielding:
             return link
-        copies = (
-            c for c in link.shadowed + link.nearby if base_name(c.path).lower() == link.name.lower()
-        )
+        others = link.shadowed + link.nearby
+        copies = (each for each in others if base_name(each.path).lower() == link.name.lower())
         copy = next(filter(preferred, copies), None)
-        return (
-            NeededLibrary(link.name, link.needed_by, link.optional, "found", copy) if copy else link
-        )
+        return _found_as(link, copy) if copy else link
 
     def is_solved(winner: Library, provider: Library) -> bool:
         return preferred(provider) and (
@@ -108,18 +107,14 @@ def _preferring(build: Build, preferred: Callable[[Library], bool]) -> Build:
 
 
 def _without(build: Build, entries: tuple[str, ...]) -> Build:
-    copies = [link.found for link in build.links] + [
-        undefined.winner for undefined in build.undefined
-    ]
+    copies = [link.found for link in build.links] + [each.winner for each in build.undefined]
     gone = {folder_name(copy.path) for copy in copies if copy and copy.entry in entries}
 
     def answered(link: NeededLibrary) -> NeededLibrary:
         if link.found is None or folder_name(link.found.path) not in gone:
             return link
         copy = next((copy for copy in link.shadowed if folder_name(copy.path) not in gone), None)
-        return NeededLibrary(
-            link.name, link.needed_by, link.optional, "found" if copy else "missing", copy
-        )
+        return _found_as(link, copy)
 
     return _relinked(
         build, tuple(map(answered, build.links)), lambda winner, _: folder_name(winner.path) in gone
@@ -129,24 +124,17 @@ def _without(build: Build, entries: tuple[str, ...]) -> Build:
 def _machine_without(machine: Machine, action: SetVariable) -> Machine:
     driver, library = machine.driver, machine.driver.library
     if not action.remove:
-        gpus = (
-            tuple(replace(gpu, visible=None) for gpu in machine.gpus)
-            if machine.gpus
-            else machine.gpus
-        )
+        gpus = machine.gpus and tuple(replace(gpu, visible=None) for gpu in machine.gpus)
         variables = tuple(pair for pair in machine.variables if pair[0] != action.name)
-        return replace(
-            machine, gpus=gpus, variables=variables, driver=replace(driver, cuda_error=None)
-        )
+        driver = replace(driver, cuda_error=None)
+        return replace(machine, gpus=gpus, variables=variables, driver=driver)
     if library is None or library.entry not in action.remove:
         return machine
     if not library.shadowed:
         return replace(machine, driver=replace(driver, library=None, library_searched=()))
     following = DriverLibrary(library.shadowed[0], "the search")
-    return replace(
-        machine,
-        driver=replace(driver, library=following, cuda=None, cuda_error=None, nvml_error=None),
-    )
+    driver = replace(driver, library=following, cuda=None, cuda_error=None, nvml_error=None)
+    return replace(machine, driver=driver)
 
 
 def _rebuilt(env: Environment, build: Build, action: Rebuild) -> Build:
@@ -159,15 +147,8 @@ def _rebuilt(env: Environment, build: Build, action: Rebuild) -> Build:
     undefined = tuple(
         fault for fault in build.undefined if fault.library and fault.winner and not build.extends
     )
-    return replace(
-        build,
-        cuda=cuda,
-        modules=modules,
-        links=links,
-        undefined=undefined,
-        built_against=None,
-        for_other_python=(),
-    )
+    build = replace(build, cuda=cuda, modules=modules, links=links, undefined=undefined)
+    return replace(build, built_against=None, for_other_python=())
 
 
 def _installed(env: Environment, action: Install) -> Environment:
@@ -175,17 +156,12 @@ def _installed(env: Environment, action: Install) -> Environment:
     if setup.python:
         return Environment(env.machine, Python(setup.python), action.packages)
     # The installer moves other packages into the ranges that the pins and the new releases state.
-    ranges = {
-        name: text
-        for each in action.packages
-        for name, text in required_versions(env, each).items()
-    }
+    ranges = dict(pair for each in action.packages for pair in required_versions(env, each).items())
     pinned = {pin.name: pin.specifier for pin in setup.pins}
     kept, moved = [], []
     for package in (each for each in env.packages if each.name not in (*new, *setup.remove)):
-        specifier = pinned.get(package.name) or (
-            "" if package.build else ranges.get(package.name, "")
-        )
+        stated = "" if package.build else ranges.get(package.name, "")
+        specifier = pinned.get(package.name) or stated
         if matches(package.version, specifier):
             kept.append(package)
         elif (version := exact_version(specifier)) or package.build:
@@ -201,15 +177,9 @@ def _restored(build: Build, requirements: tuple[str, ...]) -> Build:
 
     def restored(copy: Library | None) -> Library | None:
         owner = next((owner for owner in owners if copy and owner in copy.replaced), None)
-        return (
-            Library(copy.path, copy.via, Version.find(owner.partition(" ")[2]), owner)
-            if copy and owner
-            else copy
-        )
+        version = Version.find(owner and owner.partition(" ")[2])
+        return Library(copy.path, copy.via, version, owner) if copy and owner else copy
 
     links = tuple(replace(link, found=restored(link.found)) for link in build.links)
-    return replace(
-        build,
-        links=links,
-        undefined=tuple(u for u in build.undefined if restored(u.winner) is u.winner),
-    )
+    undefined = tuple(each for each in build.undefined if restored(each.winner) is each.winner)
+    return replace(build, links=links, undefined=undefined)

@@ -56,26 +56,19 @@ def provided(package: Package, provider: CudaProvider) -> Package:
         return answered(link, provider.cuda, provider.cudnn, "the plan")
 
     links = tuple(answer(k) if k.state == "not-looked-for" else k for k in package.build.links)
-    by_extra = (
-        each for each in parse_requirements(package.requires) if extra_of(each) in provider.extras
-    )
+    by_extra = (r for r in parse_requirements(package.requires) if extra_of(r) in provider.extras)
     # An environment holds one version of each conda package, as it does of each wheel.
-    more = (
-        *map(str, (*by_extra, *provider.pins)),
-        *(spec.replace("=", "==") for spec in provider.conda),
-    )
-    return replace(
-        package, build=replace(package.build, links=links), requires=package.requires + more
-    )
+    by_conda = (spec.replace("=", "==") for spec in provider.conda)
+    requires = (*package.requires, *map(str, (*by_extra, *provider.pins)), *by_conda)
+    return replace(package, build=replace(package.build, links=links), requires=requires)
 
 
 def providers(release: Release, target: Target) -> Iterator[CudaProvider]:
     """Best first. NVIDIA's wheels, where they will do, spare the user every other way."""
     build = release.package().build
     links = lacking(build)
-    if build is None or not any(
-        toolkits_with(k.name) or library_stem(k.name) == "cudnn" for k in links
-    ):
+    needs_cuda = any(toolkits_with(k.name) or library_stem(k.name) == "cudnn" for k in links)
+    if build is None or not needs_cuda:
         yield OWN
         return
     cudas = _toolkits(release, build, target)
@@ -85,9 +78,8 @@ def providers(release: Release, target: Target) -> Iterator[CudaProvider]:
         in_wheels = [*_by_wheels(release, build, max(cudas), target)]
     yield from in_wheels
     for cuda in cudas:
-        others = (_by_system if target.via in ("pip", "uv") else _by_conda)(
-            release, build, cuda, target
-        )
+        provide = _by_system if target.via in ("pip", "uv") else _by_conda
+        others = provide(release, build, cuda, target)
         yield from (each._replace(tested=False) if in_wheels else each for each in others)
     yield CudaProvider("none")
 
@@ -101,20 +93,13 @@ def _toolkits(release: Release, build: Build, target: Target) -> list[Version]:
     """Those that support every GPU first; then the installed one, the tested one, the newest."""
     machine, floor, first = target.machine, build.cuda, first_toolkit(target.machine)
     fitting = toolkits_for(build.links) or [row.version for row in toolkits()]
-    fitting = [
-        cuda for cuda in fitting if floor and cuda.major == floor.major and not cuda.below(floor)
-    ]
+    fitting = [v for v in fitting if floor and v.major == floor.major and not v.below(floor)]
     tested = _tested(release, target)[0] or (floor if floor and len(floor.parts) > 1 else None)
 
     def rank(cuda: Version) -> tuple[int, ...]:
         there = machine.cuda is not None and may_be(machine.cuda, cuda)
-        return (
-            driver_runs_cuda(machine, cuda) is False,
-            cuda < first,
-            not there,
-            cuda != tested,
-            -cuda.minor,
-        )
+        is_too_new = driver_runs_cuda(machine, cuda) is False
+        return is_too_new, cuda < first, not there, cuda != tested, -cuda.minor
 
     return sorted(fitting, key=rank)
 
@@ -136,9 +121,7 @@ def _cudnn_wheels(
     wheel: Requirement, floor: Version, cuda: Version, os: str, arch: str
 ) -> list[tuple[Version, bool]]:
     """The versions to try, each with whether pip would take it without a pin."""
-    rows = (
-        row for row in releases("cudnn") if (row.name, row.os, row.arch) == (wheel.name, os, arch)
-    )
+    rows = (r for r in releases("cudnn") if (r.name, r.os, r.arch) == (wheel.name, os, arch))
     offered = [row.version for row in rows if matches(row.version, wheel.specifier)]
     versions = [*filter(None, map(Version.find, offered or [exact_version(wheel.specifier) or ""]))]
     allowed = _one_of_each_kind([each for each in versions if cudnn_matches(each, floor)], cuda)
@@ -150,11 +133,8 @@ def _with_cudnn(
 ) -> Iterator[CudaProvider]:
     platform = target.os, target.machine.arch or "x86_64"
     for version, by_itself in _cudnn_wheels(wheel, floor, provider.cuda or floor, *platform):
-        pin = (
-            ()
-            if by_itself and provider.kind == "extra"
-            else (Requirement(wheel.name, f"=={version}"),)
-        )
+        needs_pin = not by_itself or provider.kind != "extra"
+        pin = (Requirement(wheel.name, f"=={version}"),) if needs_pin else ()
         yield provider._replace(cudnn=version, pins=provider.pins + pin)
 
 
@@ -166,16 +146,13 @@ def _by_extra(release: Release, build: Build, target: Target) -> Iterator[CudaPr
     finds_them = target.os != "windows" or release.finds_wheels or build.preloader
     if not (wheels and build.cuda and resolves and finds_them):
         return
-    runtime = next(
-        (exact_version(each.specifier) for each in wheels if "runtime" in each.name), None
-    )
+    runtime = next((exact_version(r.specifier) for r in wheels if "runtime" in r.name), None)
     allowed = (row.version for row in toolkits() if row.version.major == build.cuda.major)
     cuda = Version(runtime).cut(2) if runtime else max(allowed, default=build.cuda)
     provider = CudaProvider("extra", cuda, extras=extras)
     cudnn = next((each for each in wheels if "cudnn" in each.name), None)
-    yield from (
-        _with_cudnn(provider, cudnn, build.cudnn, target) if cudnn and build.cudnn else [provider]
-    )
+    floor = build.cudnn
+    yield from _with_cudnn(provider, cudnn, floor, target) if cudnn and floor else [provider]
 
 
 def _by_wheels(
@@ -183,10 +160,8 @@ def _by_wheels(
 ) -> Iterator[CudaProvider]:
     stems = [library_stem(k.name) or "" for k in lacking(build) if toolkits_with(k.name)]
     toolkit = toolkit_wheels([*stems, *spec_of(release.name).toolkit_extras], cuda.major)
-    provider, floor = (
-        CudaProvider("wheels", cuda, pins=(toolkit,) if stems else ()),
-        _wanted_cudnn(build),
-    )
+    provider = CudaProvider("wheels", cuda, pins=(toolkit,) if stems else ())
+    floor = _wanted_cudnn(build)
     wheel = Requirement(f"nvidia-cudnn-cu{cuda.major}")
     yield from _with_cudnn(provider, wheel, floor, target) if floor else [provider]
 
@@ -199,16 +174,13 @@ def _by_conda(
     if not any(may_be(cuda, v) for offer in offers(name, target.os, arch) for v in offer.versions):
         return
     tested_cuda, tested_cudnn = _tested(release, target)
-    provider = CudaProvider(
-        "conda", cuda, conda=(f"{name}={cuda}",), tested=tested_cuda in (None, cuda)
-    )
+    is_tested = tested_cuda in (None, cuda)
+    provider = CudaProvider("conda", cuda, conda=(f"{name}={cuda}",), tested=is_tested)
     if (floor := _wanted_cudnn(build)) is None:
         yield provider
         return
     beside = (offer for offer in offers("cudnn", target.os, arch) if matches(str(cuda), offer.cuda))
-    versions = sorted({v for offer in beside for v in offer.versions if cudnn_matches(v, floor)})[
-        ::-1
-    ]
+    versions = sorted({v for o in beside for v in o.versions if cudnn_matches(v, floor)})[::-1]
     best = tested_cudnn or floor
     tested = [version for version in versions if len(best.parts) > 1 and may_be(best, version)]
     for version in dict.fromkeys([*tested[:1], *_one_of_each_kind(versions, cuda)]):
@@ -236,9 +208,7 @@ def _cudnn_downloads(tested: str, cuda: Version) -> list[Version]:
     # The wheels of cuDNN 7's time were often built with a later minor than was documented, and a
     # bare major would leave the user to guess. For both, the last releases are the safest.
     is_exact = len(best.parts) > 1 and best.major != 7 and cudnn_support(best, cuda.major)
-    known = {
-        version.cut(3) for row in offers("cudnn", "linux", "x86_64") for version in row.versions
-    }
+    known = {each.cut(3) for row in offers("cudnn", "linux", "x86_64") for each in row.versions}
     known |= {row.first for row in cudnn_ranges()}
     built = sorted(v for v in known if cudnn_matches(v, best) and cudnn_support(v, cuda.major))
     return [*([best] if is_exact else []), *_one_of_each_kind(built[::-1], cuda), *built[:1], best]

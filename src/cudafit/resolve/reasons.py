@@ -25,10 +25,8 @@ _MOST_RUNS = 6
 def why_chosen(choice: Candidate, machine: Machine) -> Iterator[str]:
     build, provider, name = choice.package.build, choice.provider, " ".join(display_name(choice))
     if build and build.modules and build.framework:
-        levels = (
-            support(build.modules[0].code, judged_as(cc, build.cuda))
-            for cc in capabilities(machine)
-        )
+        gpus = (judged_as(capability, build.cuda) for capability in capabilities(machine))
+        levels = (support(build.modules[0].code, each) for each in gpus)
         kinds = {"native": "native code", "jit": "code that the driver can compile"}
         kind = kinds.get(min(levels, key=lambda level: level == "native"), "most of its kernels")
         text = f"{name} has {kind} for {gpu_names(machine)} ({CODE_SOURCES[build.code_source]})."
@@ -40,9 +38,7 @@ def why_chosen(choice: Candidate, machine: Machine) -> Iterator[str]:
     elif build:
         yield f"{name} is the newest release with no known problem on this machine."
     if provider.kind in ("conda", "system"):
-        standing = (
-            "is what upstream tested" if provider.tested else "has the libraries that it loads"
-        )
+        standing = "is what upstream tested" if provider.tested else "has the libraries it loads"
         cudnn = f", and it accepts cuDNN {provider.cudnn}" if provider.cudnn else ""
         yield f"CUDA {provider.cuda} {standing}{cudnn}."
     elif provider.kind == "extra" and provider.pins:
@@ -53,15 +49,12 @@ def why_chosen(choice: Candidate, machine: Machine) -> Iterator[str]:
 
 def why_not_newer(choice: Candidate, solution: Solution) -> Iterator[str]:
     own = version_key(public(choice.package.version))
-    newer = [
-        c for c in solution.candidates[choice.name] if version_key(public(c.package.version)) > own
-    ]
+    every = solution.candidates[choice.name]
+    newer = [each for each in every if version_key(public(each.package.version)) > own]
     usable = {public(each.package.version) for each in newer if each.passes and not any(each.flaws)}
     refused = (c for c in newer if c.problem and public(c.package.version) not in usable)
-    yield from _runs(
-        [Refusal(each, each.problem) for each in refused if each.problem],
-        solution.report.environment,
-    )
+    refusals = [Refusal(each, each.problem) for each in refused if each.problem]
+    yield from _runs(refusals, solution.report.environment)
     if usable and (others := [c.name for c in solution.choices if c is not choice]):
         partners = f"the {listed(others, 'or')} that this machine can have"
         yield f"{_subject(choice.name, usable)} conflicts with {partners}."
@@ -78,19 +71,12 @@ def why_impossible(
         words = conflict.problems[0].describe(env)
         yield from (*(fact.text for fact in words.evidence if not fact.detail), words.effect)
         return
-    asked = [
-        str(merge_requirements(own))
-        for name, own in by_package(requirements).items()
-        if name in conflict.core
-    ]
+    named = by_package(requirements)
+    asked = [str(merge_requirements(named[name])) for name in named if name in conflict.core]
     yield f"The request is for {listed(asked)}."
     yield from _runs(conflict.refusals, env)
     for name, other, versions in conflict.ranges:
-        suited = (
-            f"only with {_span(other, versions)}"
-            if versions
-            else f"with no {other} that is allowed"
-        )
+        suited = f"only with {_span(other, versions)}" if versions else f"with no allowed {other}"
         yield f"On this machine, the {name} that is asked for works {suited}."
     words = conflict.problems[0].describe(env)
     if conflict.ranges or conflict.problems[0].code not in ("package-mismatch", "abi-mismatch"):
@@ -109,9 +95,8 @@ def _runs(refusals: Iterable[Refusal], env: Environment) -> Iterator[str]:
     for run in runs[:_MOST_RUNS]:
         candidate, versions = run[0][0].candidate, [own[0].candidate.package.version for own in run]
         phrases = dict.fromkeys(_phrase(each, env, len(run) > 1) for each in run[0])
-        subject = (
-            _subject(candidate.name, versions) if candidate.release else f"That {candidate.name}"
-        )
+        name = candidate.name
+        subject = _subject(name, versions) if candidate.release else f"That {name}"
         yield f"{subject} {'; another build of it '.join(phrases)}."
     if rest := [own[0].candidate for run in runs[_MOST_RUNS:] for own in run]:
         versions = [each.package.version for each in rest]
@@ -134,33 +119,21 @@ def _kind(refusal: Refusal) -> tuple[object, ...]:
     problem = refusal.problem
     cuda = series(problem.cuda) if isinstance(problem, DriverTooOldForCuda) else None
     is_own = problem.subject == refusal.candidate.package.name
-    return (
-        type(problem),
-        problem.code,
-        problem.about,
-        cuda,
-        is_own,
-        refusal.partner and refusal.partner.name,
-    )
+    partner = refusal.partner and refusal.partner.name
+    return type(problem), problem.code, problem.about, cuda, is_own, partner
 
 
 def _phrase(refusal: Refusal, env: Environment, of_several: bool) -> str:
     problem, partner = refusal.problem, refusal.partner
     if partner:
-        needed = (
-            f"a {partner.name} that"
-            if of_several
-            else f"{partner.name} {public(partner.package.version)}, which"
-        )
+        version = public(partner.package.version)
+        needed = f"a {partner.name} that" if of_several else f"{partner.name} {version}, which"
         return f"requires {needed} {problem.reason(env)}"
     is_own = problem.subject == refusal.candidate.package.name
-    other = (
-        problem.framework if isinstance(problem, AbiProblem) else getattr(problem, "other", None)
-    )
+    other = getattr(problem, "framework" if isinstance(problem, AbiProblem) else "other", None)
     if not is_own:
-        return f"conflicts with {problem.subject}" + (
-            "" if of_several else f", which {problem.reason(env)}"
-        )
+        why = "" if of_several else f", which {problem.reason(env)}"
+        return f"conflicts with {problem.subject}{why}"
     if of_several and other:
         name = other if isinstance(other, Requirement) else other.name
         return f"conflicts with {name} (the newest {problem.reason(env)})"

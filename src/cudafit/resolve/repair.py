@@ -69,10 +69,8 @@ def other_releases(env: Environment, finding: Finding) -> Iterator[Fix]:
     solutions = [nearest]
     # Not every network reaches upstream's own site.
     if any(each.release and not each.release.is_on_pypi for each in moved_by(nearest, installed)):
-        solutions += filter(
-            None,
-            [fitting(request, tried, installed, lambda r: does_not_help(r) or not r.is_on_pypi)],
-        )
+        found = fitting(request, tried, installed, lambda r: does_not_help(r) or not r.is_on_pypi)
+        solutions += [found] if found else []
     if env.is_from_text and finding.code == "cuda-library-missing" and (cuda := machine.cuda):
         # People often prefer another release to another toolkit.
         def needs_other_toolkit(release: Release) -> bool:
@@ -81,11 +79,10 @@ def other_releases(env: Environment, finding: Finding) -> Iterator[Fix]:
 
         solutions += filter(None, [fitting(request, tried, installed, needs_other_toolkit)])
     for solution in {tuple(c.package for c in each.choices): each for each in solutions}.values():
-        yield (
-            in_place_fix(env, finding, solution, installed, tried)
-            if tried is target
-            else new_environment_fix(solution, tried)
-        )
+        if tried is target:
+            yield in_place_fix(env, finding, solution, installed, tried)
+        else:
+            yield new_environment_fix(solution, tried)
 
 
 def _family(env: Environment, subject: Package) -> dict[str, Package]:
@@ -93,9 +90,7 @@ def _family(env: Environment, subject: Package) -> dict[str, Package]:
     build = subject.build
     framework = (build and (build.framework or build.extends)) or family_name(subject.name)
     found: dict[str, Package] = {}
-    for package, own in sorted(
-        env.builds(), key=lambda pair: not (pair[1].framework and pair[1].uses_gpu)
-    ):
+    for package, own in sorted(env.builds(), key=lambda b: not (b[1].framework and b[1].uses_gpu)):
         extends = own.extends or spec_of(package.name).builds_on
         is_related = framework in (own.framework, extends) or package is subject
         if is_related and has_builds(package.name) and (own.framework or not own.local):
@@ -107,6 +102,4 @@ def _held_by_others(env: Environment, family: dict[str, Package]) -> Iterator[Re
     for package, build in env.gpu_builds():
         if build.framework and family_name(package.name) not in family:
             required = required_versions(env, package).items()
-            yield from (
-                Requirement(name, versions) for name, versions in required if is_nvidia_wheel(name)
-            )
+            yield from (Requirement(*pair) for pair in required if is_nvidia_wheel(pair[0]))

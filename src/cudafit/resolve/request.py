@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudafit.catalog.lookup import CUDA_EXTRA, cuda_major_of, has_builds, wheel_system
-from cudafit.catalog.specs import family_name, spec_of, specs
+from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
+from cudafit.catalog.specs import family_name, is_watched, spec_of, specs
 from cudafit.model.errors import InputError
 from cudafit.model.machine import Machine
 from cudafit.model.plan import Via
@@ -59,9 +60,8 @@ def is_for_gpu(requirement: Requirement) -> bool:
 def by_package(requirements: Requirements) -> dict[str, list[Requirement]]:
     """The requirements on each GPU package that is asked for, frameworks first."""
     found: dict[str, list[Requirement]] = {}
-    for each in sorted(
-        filter(is_for_gpu, requirements), key=lambda r: bool(spec_of(r.name).builds_on)
-    ):
+    asked = filter(is_for_gpu, requirements)
+    for each in sorted(asked, key=lambda each: bool(spec_of(each.name).builds_on)):
         found.setdefault(family_name(each.name), []).append(each)
     return {name: own for name, own in found.items() if not all(r.is_constraint for r in own)}
 
@@ -70,10 +70,14 @@ def other_requirements(requirements: Requirements) -> list[Requirement]:
     """One for each of the other packages."""
     found: dict[str, Requirement] = {}
     for each in (each for each in requirements if not is_for_gpu(each)):
-        found[each.name] = (
-            merge_requirements([found[each.name], each]) if each.name in found else each
-        )
+        found[each.name] = merge_requirements([found.get(each.name, each), each])
     return list(found.values())
+
+
+def watched_requirements(requirements: Requirements) -> tuple[Requirement, ...]:
+    """Those of the other packages that the rules compare with the GPU packages."""
+    others = other_requirements(requirements)
+    return tuple(each for each in others if is_watched(each.name) or is_nvidia_wheel(each.name))
 
 
 def merge_requirements(requirements: Requirements) -> Requirement:
@@ -98,11 +102,7 @@ def likely_meant(name: str) -> str | None:
     import difflib
 
     known = [spec for spec in specs() if has_builds(spec.name)]
-    names = {
-        alias: spec.name
-        for spec in known
-        for alias in (spec.name, *spec.aliases, *spec.distributions)
-    }
+    names = {name: s.name for s in known for name in (s.name, *s.aliases, *s.distributions)}
     close = difflib.get_close_matches(name, names, 1, 0.8)
     # A longer name that starts with a known one is a package of its own.
     if not close or (name.startswith(close[0]) and len(name) > len(close[0]) + 1):

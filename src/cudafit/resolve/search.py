@@ -2,15 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.lookup import Release, find_builds, has_builds
+from cudafit.catalog.lookup import Release, find_builds
 from cudafit.catalog.nvidia.cuda import series
-from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
-from cudafit.catalog.specs import family_name, is_watched, spec_of
+from cudafit.catalog.specs import family_name, spec_of
 from cudafit.evaluate import MACHINE_RULES, PAIR_RULES, evaluate, run
 from cudafit.model.outcome import Failed, Passed
 from cudafit.model.package import Package
@@ -23,13 +22,22 @@ from cudafit.resolve.backtracking import Backtracking
 from cudafit.resolve.candidates import Candidate, judge_for
 from cudafit.resolve.dependencies import brought_by
 from cudafit.resolve.providers import OWN
-from cudafit.resolve.request import Requirements, Target, by_package, is_for_gpu, other_requirements
+from cudafit.resolve.request import (
+    Requirements,
+    Target,
+    by_package,
+    is_for_gpu,
+    watched_requirements,
+)
 from cudafit.rules.installation import CpuOnlyBuild
 from cudafit.rules.requirements import install_together
 from cudafit.rules.wheel import WheelDoesNotInstall
 
 _log = logging.getLogger(__name__)
 Domains = dict[str, list[Candidate]]
+Near = Mapping[str, Package] | None
+"""For these packages, the search takes the nearest releases and not the newest."""
+Exclude = Callable[[Release], bool] | None
 
 
 class Solution(NamedTuple):
@@ -64,25 +72,16 @@ class Conflict(NamedTuple):
     """If three conflict: a package, a second one, and the versions of the second that suit it."""
 
 
-def resolve(
-    requirements: Requirements,
-    target: Target,
-    near: Mapping[str, Package] | None = None,
-    exclude: Callable[[Release], bool] = lambda _: False,
-) -> Solution | Conflict:
-    """It takes the newest releases, or for the packages in `near` the releases nearest to those."""
-    search = _Search(requirements, target, near or {}, exclude)
+def resolve(requirements: Requirements, target: Target) -> Solution | Conflict:
+    search = _Search(requirements, target, None, None)
     return search.solution() or search.conflict()
 
 
 def fitting(
-    requirements: Requirements,
-    target: Target,
-    near: Mapping[str, Package] | None = None,
-    exclude: Callable[[Release], bool] = lambda _: False,
+    requirements: Requirements, target: Target, near: Near = None, exclude: Exclude = None
 ) -> Solution | None:
     """A solution that every rule passes. It spends no time on explaining why there is none."""
-    solution = _Search(requirements, target, near or {}, exclude).solution()
+    solution = _Search(requirements, target, near, exclude).solution()
     if solution and not target.machine.gpus:
         # A text may name no GPU. The fix is then for what it does name.
         return solution
@@ -90,22 +89,11 @@ def fitting(
 
 
 class _Search:
-    def __init__(
-        self,
-        requirements: Requirements,
-        target: Target,
-        near: Mapping[str, Package],
-        exclude: Callable[[Release], bool],
-    ) -> None:
-        others = other_requirements(requirements)
-        limits = tuple(
-            each for each in others if is_watched(each.name) or is_nvidia_wheel(each.name)
+    def __init__(self, requirements: Requirements, target: Target, near: Near, exclude: Exclude):
+        self._judge = judge_for(
+            target._replace(usual_python=None), watched_requirements(requirements)
         )
-        self._judge, self._near, self._exclude = (
-            judge_for(target._replace(usual_python=None), limits),
-            near,
-            exclude,
-        )
+        self._near, self._exclude = near or {}, exclude or (lambda _: False)
         self._env, self._requirements = self._judge.env, requirements
         self._asked = by_package(requirements)
         self._all: Domains = {}
@@ -119,56 +107,34 @@ class _Search:
         domains = {name: self._usable(name) for name in self._all}
         if not Backtracking(self._allowed).is_solvable(domains):
             return None
-        flawless = {
-            name: [c for c in own if self._flaws(c) == self._flaws(own[0])]
-            for name, own in domains.items()
-        }
-        flawless |= {
-            name: own
-            for name, own in domains.items()
-            if name not in self._asked and not _is_framework(name)
-        }
+        least = {name: self._flaws(own[0]) for name, own in domains.items()}
+        flawless = {n: [c for c in own if self._flaws(c) == least[n]] for n, own in domains.items()}
+        flawless |= {n: domains[n] for n in domains if not (n in self._asked or _is_framework(n))}
         tries = ((self._preferred, flawless), (self._preferred, domains), (self._allowed, domains))
         found = next(filter(None, (Backtracking(accepts).best(own) for accepts, own in tries)))
         return self._confirm(self._with_providers([each for each in found if each.package.name]))
 
     def _machine_problems(self) -> tuple[Problem, ...]:
-        failed = (
-            r.outcome.problem
-            for r in run(MACHINE_RULES, None, self._env)
-            if isinstance(r.outcome, Failed)
-        )
+        outcomes = (result.outcome for result in run(MACHINE_RULES, None, self._env))
+        failed = (each.problem for each in outcomes if isinstance(each, Failed))
         return tuple(each for each in failed if each.severity == "error" or each.code == "no-gpu")
 
     def _filter(self) -> bool:
         """Judges each build by itself. It stops at a package of which no build passes."""
-        waiting = sorted(
-            self._asked,
-            key=lambda name: len(find_builds(*self._asked[name])) if has_builds(name) else 0,
-        )
+        waiting = sorted(self._asked, key=lambda name: len(find_builds(*self._asked[name])))
         for name in waiting:
-            own = [
-                each
-                for each in self._requirements
-                if family_name(each.name) == name and is_for_gpu(each)
-            ]
+            own = [r for r in self._requirements if family_name(r.name) == name and is_for_gpu(r)]
             found = self._judge.candidates(name, own or [Requirement(name)])
-            self._all[name] = [
-                each for each in found if not (each.release and self._exclude(each.release))
-            ]
+            self._all[name] = [c for c in found if not (c.release and self._exclude(c.release))]
             passing = [each for each in self._all[name] if each.passes]
-            _log.debug(
-                "%s: %d of %d builds pass by themselves", name, len(passing), len(self._all[name])
-            )
+            _log.debug("%s: %d of %d builds pass by themselves", name, len(passing), len(found))
             if name in self._asked and not passing:
                 return False
             for each in passing:
                 self._brings[each] = brought_by(each.package, self._env.machine)
                 waiting += (other for other in self._brings[each] if other not in waiting)
         order = [*self._asked, *waiting]
-        ordered = sorted(
-            self._all, key=lambda name: (bool(spec_of(name).builds_on), order.index(name))
-        )
+        ordered = sorted(self._all, key=lambda n: (bool(spec_of(n).builds_on), order.index(n)))
         self._all = {name: self._all[name] for name in ordered}
         return True
 
@@ -189,11 +155,8 @@ class _Search:
 
     def _preferred(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
         last = chosen[-1]
-        return (
-            self._allowed(chosen, other)
-            and self._pair(last, other)[1]
-            and self._providers_suit(chosen, other)
-        )
+        is_flawless = self._allowed(chosen, other) and self._pair(last, other)[1]
+        return is_flawless and self._providers_suit(chosen, other)
 
     def _go_together(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
         last = chosen[-1]
@@ -207,16 +170,12 @@ class _Search:
         if not (one.package.version and other.package.version):
             return None, True
         if (known := self._pairs.get((one, other))) is None:
-            a, b = (
-                each.release.package() if each.release else each.package for each in (one, other)
-            )
+            a, b = (c.release.package() if c.release else c.package for c in (one, other))
             a, b = (b, a) if spec_of(b.name).builds_on else (a, b)
             problem = self._worst(a, b)
             error = problem if problem and problem.severity == "error" else None
-            known = self._pairs[one, other] = self._pairs[other, one] = (
-                error,
-                not problem and _are_twins(a, b),
-            )
+            known = error, not problem and _are_twins(a, b)
+            self._pairs[one, other] = self._pairs[other, one] = known
         return known
 
     def _worst(self, one: Package, other: Package) -> Problem | None:
@@ -238,12 +197,8 @@ class _Search:
     def _providers_suit(self, chosen: Sequence[Candidate], other: Candidate) -> bool:
         """Of two toolkits with the same file names, the loader would take only one."""
         one, two = chosen[-1].provider, other.provider
-        if (
-            one.kind == two.kind == "system"
-            and one.cuda
-            and two.cuda
-            and series(one.cuda) == series(two.cuda)
-        ):
+        both = one.kind == two.kind == "system"
+        if both and one.cuda and two.cuda and series(one.cuda) == series(two.cuda):
             return one.cuda == two.cuda and len({one.cudnn, two.cudnn} - {None}) < 2
         return self._providers_install(chosen, other)
 
@@ -251,30 +206,19 @@ class _Search:
         """Gives up the best provider of a build where it conflicts with another build's."""
         if Backtracking(self._providers_suit).is_solvable({each.name: [each] for each in chosen}):
             return chosen
-        domains = {
-            each.name: [
-                each,
-                *(c for c in self._judge.with_each_provider(each.name, each.release) if c.passes),
-            ]
-            if each.release
-            else [each]
-            for each in chosen
-        }
-        tries = (
-            Backtracking(accepts).best(domains)
-            for accepts in (self._providers_suit, self._providers_install)
-        )
+        domains = {each.name: [each] for each in chosen}
+        for name, release in ((each.name, each.release) for each in chosen if each.release):
+            domains[name] += (c for c in self._judge.with_each_provider(name, release) if c.passes)
+        tests = self._providers_suit, self._providers_install
+        tries = (Backtracking(accepts).best(domains) for accepts in tests)
         return next(filter(None, tries), chosen)
 
     def _confirm(self, chosen: list[Candidate]) -> Solution | None:
         """The whole set is evaluated like any environment, with each Python that it could have."""
         _log.debug("chose %s", ", ".join(str(each.package) for each in chosen))
         python, usual = self._env.python.version, self._judge.target.usual_python
-        pythons = (
-            [python]
-            if python
-            else sorted(_pythons(chosen) - {_ANY}, reverse=True) or [usual or _ANY]
-        )
+        common = [Version.of(*each) for each in sorted(_pythons(chosen) - {_ANY.parts})[::-1]]
+        pythons = [python] if python else common or [usual or _ANY]
         for index, version in enumerate(pythons):
             report = self._evaluate(chosen, version)
             if report.verdict != "broken":
@@ -302,9 +246,8 @@ class _Search:
         _log.debug("these conflict by themselves: %s", ", ".join(core))
         asked = [name for name in core if name in self._asked]
         lead = max(asked, key=lambda name: bool(spec_of(name).builds_on))
-        found = [
-            self._refusal(each, [name for name in core if name != lead]) for each in self._all[lead]
-        ]
+        others = [name for name in core if name != lead]
+        found = [self._refusal(each, others) for each in self._all[lead]]
         refusals = tuple(filter(None, found))
         if all(found):
             problems = tuple(sorted((each.problem for each in refusals), key=says_little))
@@ -321,15 +264,11 @@ class _Search:
             if name not in self._asked and name not in self._brings[candidate]:
                 continue
             clashes = [self._pair(candidate, other)[0] for other in self._all[name]]
-            partners = [
-                other for other, clash in zip(self._all[name], clashes, strict=True) if not clash
-            ]
+            partners = [c for c, clash in zip(self._all[name], clashes, strict=True) if not clash]
             if not partners:
                 return next((Refusal(candidate, clash) for clash in clashes if clash), None)
             if not any(other.passes for other in partners):
-                refusals = (
-                    Refusal(candidate, other.problem, other) for other in partners if other.problem
-                )
+                refusals = (Refusal(candidate, c.problem, c) for c in partners if c.problem)
                 return min(refusals, key=lambda each: says_little(each.problem))
         return None
 
@@ -338,23 +277,16 @@ class _Search:
         chosen: list[Candidate] = []
         for name in sorted(core, key=lambda name: (name not in self._asked, len(domains[name]))):
             present = [each for each in domains[name] if each.package.name] or self._all[name]
-            chosen.append(
-                max(present, key=lambda each: sum(self._allowed([o], each) for o in chosen))
-            )
-        return _errors(
-            self._evaluate(chosen, self._env.python.version or max(_pythons(chosen[:1])))
-        )
+            chosen.append(max(present, key=lambda c: sum(self._allowed([o], c) for o in chosen)))
+        python = self._env.python.version or Version.of(*max(_pythons(chosen[:1])))
+        return _errors(self._evaluate(chosen, python))
 
     def _ranges(
         self, core: list[str], domains: Domains
     ) -> Iterator[tuple[str, str, tuple[str, ...]]]:
         hub, *others = core
         for name in (name for name in others if name in self._asked):
-            own = (
-                each
-                for each in domains[hub]
-                if any(self._allowed([o], each) for o in domains[name])
-            )
+            own = (c for c in domains[hub] if any(self._allowed([o], c) for o in domains[name]))
             yield name, hub, tuple(each.package.version for each in own if each.package.version)
 
 
@@ -370,23 +302,25 @@ def _is_framework(name: str) -> bool:
     return spec_of(name).kind == "framework"
 
 
-def _pythons(candidates: Sequence[Candidate]) -> frozenset[Version]:
-    """Those for which all have a wheel."""
-    sets = [_python_set(each.release.pythons) for each in candidates if each.release]
-    return frozenset.intersection(*sets) if sets else frozenset([_ANY])
+def _pythons(candidates: Sequence[Candidate]) -> frozenset[tuple[int, ...]]:
+    """The numbers of the Pythons for which all have a wheel."""
+    sets = [_wheel_pythons(each) for each in candidates if each.release]
+    return frozenset.intersection(*sets) if sets else frozenset([_ANY.parts])
 
 
-_python_set: Callable[[tuple[Version, ...]], frozenset[Version]] = cache(frozenset)
+@lru_cache(maxsize=8192)
+def _wheel_pythons(candidate: Candidate) -> frozenset[tuple[int, ...]]:
+    return frozenset(
+        each.parts for each in (candidate.release.pythons if candidate.release else ())
+    )
 
 
 def _are_twins(extension: Package, other: Package) -> bool:
     """What is released with a framework is best taken from the same index as the framework."""
     spec = spec_of(extension.name)
     is_its_framework = spec.released_with_framework and spec.builds_on == other.name
-    return (
-        not is_its_framework
-        or extension.version.partition("+")[2] == other.version.partition("+")[2]
-    )
+    tags = {each.version.partition("+")[2] for each in (extension, other)}
+    return not is_its_framework or len(tags) == 1
 
 
 def _errors(report: Report) -> tuple[Problem, ...]:
@@ -400,20 +334,20 @@ def says_little(problem: Problem) -> tuple[bool, bool]:
 
 def _nearest_first(candidates: list[Candidate], anchor: Package) -> list[Candidate]:
     own = version_key(public(anchor.version))
-    minors = sorted(
-        {own.release[:2], *(version_key(c.package.version).release[:2] for c in candidates)}
-    )
+    versions = (version_key(each.package.version) for each in candidates)
+    minors = sorted({each.release[:2] for each in (own, *versions)})
 
     def distance(candidate: Candidate) -> tuple[int, bool, bool, bool]:
         package = candidate.package
         version = version_key(public(package.version))
         steps = abs(minors.index(version.release[:2]) - minors.index(own.release[:2]))
         same_cuda = bool(package.build and anchor.build and package.build.cuda == anchor.build.cuda)
+        is_same = version == own
         return (
             steps,
-            version != own,
-            not (version == own and same_cuda),
-            version == own and package.name != anchor.name,
+            not is_same,
+            not (is_same and same_cuda),
+            is_same and package.name != anchor.name,
         )
 
     return sorted(candidates, key=distance)

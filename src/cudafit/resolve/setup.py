@@ -48,9 +48,8 @@ def setup_for(
     for edit in (edit for choice in choices for edit in _variables(choice, target, python)):
         earlier = variables[edit.name].first if edit.name in variables and not edit.option else ()
         variables[edit.name] = replace(edit, first=tuple(dict.fromkeys(earlier + edit.first)))
-    builds = (
-        c.package.build for c in choices if c.provider.kind == "extra" and target.os == "windows"
-    )
+    on_windows = choices if target.os == "windows" else ()
+    builds = (each.package.build for each in on_windows if each.provider.kind == "extra")
     name, version = display_name(choices[0]) if choices else ("gpu", "")
     return Setup(
         name="-".join(filter(None, (name, ".".join(version.split(".")[:2])))),
@@ -65,17 +64,13 @@ def setup_for(
 def _installed_names(choices: Sequence[Candidate], requirements: Requirements) -> set[str]:
     """A limit on any other package would only install it for nothing."""
     asked = (each.name for each in requirements if not each.is_constraint)
-    required = (
-        r.name for c in choices for r in parse_requirements(c.package.requires) if not extra_of(r)
-    )
+    stated = (each for choice in choices for each in parse_requirements(choice.package.requires))
+    required = (each.name for each in stated if not extra_of(each))
     return {*asked, *required, *(spec.name for spec in specs() if spec.usually_installed)}
 
 
 def held_back(
-    choices: Sequence[Candidate],
-    pins: Sequence[Requirement],
-    requirements: Requirements,
-    target: Target,
+    choices: Sequence[Candidate], pins: Requirements, requirements: Requirements, target: Target
 ) -> list[Requirement]:
     """Limits on the packages whose later releases break the pinned ones."""
     held: dict[str, list[str]] = {}
@@ -88,9 +83,8 @@ def held_back(
     limits = (Requirement(name, intersect(ranges)) for name, ranges in held.items())
     installed = _installed_names(choices, requirements)
     # Where the user insists on such a release, the plan has a warning about it.
-    return [
-        r for r in limits if r.name in installed and overlap(r.specifier, asked.get(r.name, ""))
-    ]
+    limits = (each for each in limits if each.name in installed)
+    return [each for each in limits if overlap(each.specifier, asked.get(each.name, ""))]
 
 
 def _pins(choice: Candidate, requirements: Requirements, python: Version) -> Iterator[Requirement]:
@@ -100,25 +94,14 @@ def _pins(choice: Candidate, requirements: Requirements, python: Version) -> Ite
         yield merge_requirements(asked)
         return
     extras = tuple(sorted({e for each in asked for e in each.extras if not CUDA_EXTRA.search(e)}))
-    templates = (
-        own
-        for glob, own in spec_of(choice.name).install_as.items()
-        if fnmatchcase(release.name, glob)
-    )
-    values = {
-        "version": public(release.version),
-        "build": release.version,
-        "cuda": release.cuda and release.cuda.major,
-    }
-    stated = {
-        each.name: each.specifier
-        for each in parse_requirements(release.requires)
-        if not each.marker
-    }
+    install_as = spec_of(choice.name).install_as
+    templates = (own for glob, own in install_as.items() if fnmatchcase(release.name, glob))
+    cuda = release.cuda and release.cuda.major
+    values = {"version": public(release.version), "build": release.version, "cuda": cuda}
+    values |= {"extras": ",".join(extras), "cuda_extras": ",".join(provider.extras)}
+    stated = {r.name: r.specifier for r in parse_requirements(release.requires) if not r.marker}
     for template in next(templates, [f"{release.name}[{{cuda_extras}},{{extras}}]=={{build}}"]):
-        text = template.format(
-            **values, extras=",".join(extras), cuda_extras=",".join(provider.extras)
-        )
+        text = template.format(**values)
         pin = parse_all([text.replace("[,", "[").replace(",]", "]")])[0]
         if pin.name == release.name:
             url = release.wheel_url and release.wheel_url.replace(
@@ -140,10 +123,8 @@ def _lacks_xla_tools(choice: Candidate) -> bool:
 
 
 def _lacking_stems(choice: Candidate) -> list[str]:
-    return [
-        library_stem(link.name) or ""
-        for link in lacking(choice.release.build if choice.release else None)
-    ]
+    links = lacking(choice.release.build if choice.release else None)
+    return [library_stem(link.name) or "" for link in links]
 
 
 def _system(choice: Candidate, target: Target) -> Iterator[Download]:
@@ -170,9 +151,7 @@ def _variables(choice: Candidate, target: Target, python: Version) -> Iterator[S
     elif kind == "conda":
         yield SetVariable("LD_LIBRARY_PATH", ("lib",), inside=True)
     elif not choice.release.finds_wheels:
-        paths = (
-            f"{wheels}/{wheel_folder(stem, cuda.major)}/lib" for stem in _lacking_stems(choice)
-        )
+        paths = (f"{wheels}/{wheel_folder(s, cuda.major)}/lib" for s in _lacking_stems(choice))
         yield SetVariable("LD_LIBRARY_PATH", tuple(dict.fromkeys(paths)), inside=True)
     if _lacks_xla_tools(choice):
         option = "--xla_gpu_cuda_data_dir="

@@ -38,9 +38,8 @@ def source_plan(requirements: Requirements, target: Target) -> Plan:
         pythons = [p for p in recipe.pythons if target.python is None or p == target.python.cut(2)]
         cuda = next((cuda for cuda in _toolkits(recipe) if _serves(cuda, gpus, machine)), None)
         if cuda and (pythons or not recipe.pythons):
-            return _plan(
-                name, version, recipe, cuda, target.python or max(pythons, default=None), target
-            )
+            python = target.python or max(pythons, default=None)
+            return _plan(name, version, recipe, cuda, python, target)
         if index == 0 and cuda:
             obstacle = f"{name} {version} cannot be built for Python {target.python}."
         elif index == 0:
@@ -48,9 +47,8 @@ def source_plan(requirements: Requirements, target: Target) -> Plan:
             obstacle = f"{name} {version} builds with CUDA {takes}, "
             obstacle += f"which does not support {gpu_names(machine)} on this driver."
     reason = f"No build would run: {errors[0]}." if errors else obstacle
-    return Plan(
-        possible=False, environment=Environment(machine, Python(target.python)), reasons=(reason,)
-    )
+    env = Environment(machine, Python(target.python))
+    return Plan(possible=False, environment=env, reasons=(reason,))
 
 
 def _versions(requirements: Requirements, target: Target) -> Iterator[tuple[str, Recipe]]:
@@ -63,11 +61,8 @@ def _toolkits(recipe: Recipe) -> list[Version]:
     """The tested ones; those that its source accepts; later minors, for a newer GPU."""
     tested = sorted(filter(None, {recipe.cuda, *recipe.cudas}), reverse=True)
     later = (row.version for row in toolkits() if tested and row.version.major == tested[0].major)
-    accepted = (
-        row.version
-        for row in reversed(toolkits())
-        if recipe.accepts_cuda and matches(str(row.version), recipe.accepts_cuda)
-    )
+    newest_first = (row.version for row in reversed(toolkits()) if recipe.accepts_cuda)
+    accepted = (each for each in newest_first if matches(str(each), recipe.accepts_cuda))
     return list(dict.fromkeys([*tested, *accepted, *(v for v in later if v > tested[0])]))
 
 
@@ -79,12 +74,8 @@ def _serves(cuda: Version, gpus: list[Version], machine: Machine) -> bool:
 def _cudnn(recipe: Recipe, cuda: Version, gpus: list[Version]) -> Version | None:
     """The tested one if it supports the GPUs, or else the first later one that does."""
     floor = recipe.cudnn
-    rows = (
-        row
-        for row in cudnn_ranges()
-        if row.cuda_major in (None, cuda.major) and row.lowest <= gpus[0]
-        if row.highest is None or gpus[-1].major <= row.highest.major
-    )
+    own = (r for r in cudnn_ranges() if r.cuda_major in (None, cuda.major) and r.lowest <= gpus[0])
+    rows = (row for row in own if row.highest is None or gpus[-1].major <= row.highest.major)
     if floor is None:
         return max((row.last for row in rows), default=None)
     return min((max(row.first, floor) for row in rows if not row.last.below(floor)), default=None)
@@ -102,20 +93,11 @@ def _plan(
     reasons = [f"CUDA {cuda} can compile for compute capability {listed(gpus)}."]
     if row and row.max_gcc and target.os == "linux":
         reasons.append(f"Its nvcc accepts gcc up to {row.max_gcc}.")
-    warnings = [
-        "cudafit has not run this build; it follows upstream's instructions for this release."
-    ]
+    warnings = ["cudafit has not run this build; it follows upstream's instructions."]
     if cuda not in (recipe.cuda, *recipe.cudas):
-        warnings.append(
-            f"This release was not tested with CUDA {cuda}, and may need patches for it."
-        )
-    components = {
-        "python": python,
-        "cuda": cuda,
-        "cudnn": cudnn,
-        "bazel": recipe.bazel,
-        name: version,
-    }
+        warnings.append(f"This release was not tested with CUDA {cuda}, and may need patches.")
+    components = {"python": python, "cuda": cuda, "cudnn": cudnn, "bazel": recipe.bazel}
+    components[name] = Version.find(version)
     return Plan(
         possible=True,
         environment=Environment(target.machine, Python(python)),

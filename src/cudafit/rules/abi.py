@@ -43,13 +43,10 @@ class FrameworkLacksSymbols(AbiProblem, frozen=True):
         for index, each in enumerate(self.undefined):
             text = f"{base_name(each.needed_by)} needs {symbols_of(each)}, which nothing defines."
             facts.append(Evidence(text, each.needed_by, detail=index > 0))
-        facts += [
-            Evidence(f"Its exact name is {u.names[0]}.", detail=True) for u in self.undefined[:1]
-        ]
+        exact = (each.names[0] for each in self.undefined[:1])
+        facts += [Evidence(f"Its exact name is {symbol}.", detail=True) for symbol in exact]
         if self.absent:
-            text = (
-                f"It links to {listed(k.name for k in self.absent)}, which the loader cannot find."
-            )
+            text = f"It links to {listed(k.name for k in self.absent)}, which cannot be found."
             facts.append(Evidence(text, self.absent[0].needed_by))
         words = self.worded(env, f"{name} was not built for {self.framework}", facts)
         if self.framework:
@@ -94,13 +91,10 @@ def framework_has_symbols(env: Environment, package: Package, build: Build) -> O
     if undefined or absent:
         optional = all(each.optional for each in undefined) and all(k.optional for k in absent)
         severity: Severity = "warning" if optional else "error"
-        yield Failed(
-            FrameworkLacksSymbols(package, framework and framework[0], severity, undefined, absent)
-        )
+        base = framework[0] if framework else None
+        yield Failed(FrameworkLacksSymbols(package, base, severity, undefined, absent))
     elif build.extends and not framework and package.basis != "installed":
-        yield Passed(
-            assumption=f"{package.name} will have the {build.extends} that it was built for."
-        )
+        yield Passed(assumption=f"{package.name} will have the {build.extends} it was built for.")
     else:
         yield Passed()
 
@@ -140,9 +134,7 @@ def framework_versions(
     """The framework's versions that its exact pin, its version's tag or the catalog names."""
     spec = spec_of(name)
     stated = (
-        each.specifier
-        for each in parse_requirements(requires)
-        if each.name == framework and not each.marker
+        r.specifier for r in parse_requirements(requires) if r.name == framework and not r.marker
     )
     if pin := next((each for each in stated if each.startswith("==") and "," not in each), None):
         return pin

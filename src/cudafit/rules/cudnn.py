@@ -108,15 +108,10 @@ def _wrong(package: Package, build: Build, link: NeededLibrary) -> Problem | Non
     if not (winner and winner.version and floor):
         return None
     if not cudnn_matches(winner.version, floor):
-        suited = (
-            copy for copy in link.shadowed if copy.version and cudnn_matches(copy.version, floor)
-        )
+        suited = (c for c in link.shadowed if c.version and cudnn_matches(c.version, floor))
         problem = WrongCudnn(package, link.optional, winner, next(suited, None))
-        return (
-            LibraryOverwritten(problem, winner)
-            if winner.replaced and not problem.better
-            else problem
-        )
+        is_overwritten = winner.replaced and not problem.better
+        return LibraryOverwritten(problem, winner) if is_overwritten else problem
     is_for_other = build.cuda and not cudnn_support(winner.version, build.cuda.major)
     first = first_cudnn_for(build.cuda) if build.cuda and is_for_other else None
     # A cuDNN that came in a wheel brings the CUDA libraries that it needs.

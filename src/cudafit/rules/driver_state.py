@@ -8,7 +8,7 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Machine
 from cudafit.model.outcome import Failed, Outcomes, Passed, Unknown
 from cudafit.model.problem import Confidence, Description, Problem
-from cudafit.rules.phrases import take_off
+from cudafit.rules.phrases import take_off, with_origin
 from cudafit.rules.visibility import all_hidden
 
 # From nvml.h and cuda.h.
@@ -76,10 +76,8 @@ class DriverNotInstalled(Problem, frozen=True):
     def describe(self, env: Environment) -> Description:
         machine = env.machine
         name = "nvcuda.dll" if machine.os == "windows" else "libcuda.so.1"
-        facts = [
-            *_card(machine),
-            Evidence(f"The loader finds no {name}, which comes with the driver."),
-        ]
+        facts = _card(machine)
+        facts.append(Evidence(f"The loader finds no {name}, which comes with the driver."))
         searched = machine.driver.library_searched or ()
         facts += [Evidence(f"Looked in {folder}.", folder, detail=True) for folder in searched]
         summary = "no NVIDIA driver is installed"
@@ -126,7 +124,7 @@ class DriverDoesNotRespond(Problem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         advice = (
-            "try nvidia-smi; if that fails too, look for Xid errors in the system log, and reboot"
+            "try nvidia-smi; if it fails too, look for Xid errors in the system log, and reboot"
         )
         return Description(
             "the driver does not respond",
@@ -160,9 +158,8 @@ def _mismatch(machine: Machine) -> Problem | None:
         geforce = next((name for name in unlisted if "GeForce" in name), None)
         return CompatLibraryRefused(geforce) if refused or (geforce and newer) else None
     by_nvml = driver.nvml_error and driver.nvml_error.code == _NVML_MISMATCH
-    return (
-        DriverVersionsDiffer() if (module and own and module != own) or refused or by_nvml else None
-    )
+    differ = module and own and module != own
+    return DriverVersionsDiffer() if differ or refused or by_nvml else None
 
 
 def _wrong_library(machine: Machine) -> Problem | None:
@@ -195,23 +192,20 @@ def _unreachable(machine: Machine) -> Problem | None:
     if driver.nouveau:
         return DriverDoesNotStart("nouveau")
     has_module = driver.version or driver.kernel_module or machine.container
-    return DriverDoesNotStart(
-        "unknown" if machine.os != "linux" or has_module else "module-not-loaded"
-    )
+    lacks_module = machine.os == "linux" and not has_module
+    return DriverDoesNotStart("module-not-loaded" if lacks_module else "unknown")
 
 
 def _card(machine: Machine) -> list[Evidence]:
     return [
-        Evidence(f"The machine has a GPU: {gpu.name} ({gpu.origin.text}).", gpu.origin.path)
-        for gpu in (machine.gpus or ())[:1]
+        with_origin(f"The machine has a GPU: {g.name}", g.origin) for g in (machine.gpus or ())[:1]
     ]
 
 
 def _errors(machine: Machine) -> list[Evidence]:
     statuses = {"NVML": machine.driver.nvml_error, "CUDA": machine.driver.cuda_error}
-    return [
-        Evidence(f'{who} answers "{s.text}" (error {s.code}).') for who, s in statuses.items() if s
-    ]
+    answers = ((who, status) for who, status in statuses.items() if status)
+    return [Evidence(f'{who} answers "{own.text}" (error {own.code}).') for who, own in answers]
 
 
 def _loaded(machine: Machine) -> list[Evidence]:

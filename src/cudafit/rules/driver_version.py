@@ -141,10 +141,8 @@ def driver_runs_package(env: Environment, package: Package, build: Build) -> Out
     elif runs:
         yield Passed(("driver-too-old",) if machine.driver.version else ())
     elif cuda and machine.jetson:
-        yield Unknown(
-            "driver",
-            f"{package} needs a JetPack with CUDA {cuda.major}; the installed one is not known.",
-        )
+        text = f"{package} needs a JetPack with CUDA {cuda.major}; the installed one is not known."
+        yield Unknown("driver", text)
     elif floor := cuda and catalog.driver_floor(cuda, machine.os or "linux"):
         text = f"The driver is not known; {package.name} needs {floor} or newer. Give --driver."
         yield Unknown("driver", text)

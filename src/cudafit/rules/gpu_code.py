@@ -50,10 +50,8 @@ class GpuProblem(PackageProblem, frozen=True):
         return [Fix(f"install {which} release of {name}, or another build of this one"), source]
 
     def code_facts(self) -> list[Evidence]:
-        return [
-            capability_fact(self.gpu),
-            code_fact(self.package, self.build, self.build.modules[0]),
-        ]
+        code = code_fact(self.package, self.build, self.build.modules[0])
+        return [capability_fact(self.gpu), code]
 
     def toolkit_fact(self) -> Evidence:
         row = architecture(self.gpu.capability) if self.gpu.capability else None
@@ -71,9 +69,7 @@ class NoKernelsForGpu(GpuProblem, frozen=True):
         if capability and (share := shares(self.build.modules[0].code, capability)[1]):
             facts.append(Evidence(f"Only {share:.0%} of its GPU code can run on {capability}."))
         summary = f"{self.name} has no code for this GPU"
-        effect = (
-            'So the import works, and a kernel launch fails with "no kernel image is available".'
-        )
+        effect = 'So the import works, and a kernel fails with "no kernel image is available".'
         if self.severity != "error":
             summary, effect = f"part of {summary}", "So some operations fail."
         return Description(summary, facts, effect, self.other_builds(env))
@@ -118,15 +114,10 @@ class CudaLacksGpu(GpuProblem, frozen=True):
     """For a release older than the catalog: the oldest one in it, whose CUDA is already too old."""
 
     def describe(self, env: Environment) -> Description:
-        facts = [
-            capability_fact(self.gpu),
-            cuda_fact(self.later or self.package),
-            self.toolkit_fact(),
-        ]
+        built_for = cuda_fact(self.later or self.package)
+        facts = [capability_fact(self.gpu), built_for, self.toolkit_fact()]
         if self.later:
-            facts.insert(
-                2, Evidence("The release that is asked for is older still.", basis="inferred")
-            )
+            facts.insert(2, Evidence("The release asked for is older still.", basis="inferred"))
         summary = f"the CUDA of {self.name} does not support this GPU"
         return Description(summary, facts, "So its GPU operations fail.", self.other_builds(env))
 
@@ -152,9 +143,7 @@ def for_each_gpu(env: Environment, check: Callable[[Gpu, Version], Outcomes]) ->
 
     gpus = gpus_to_judge(env.machine)
     results = [(gpu, [*check(gpu, gpu.capability)]) for gpu in gpus if gpu.capability]
-    supported = next(
-        (gpu for gpu, own in results if gpu.uuid and not any(map(is_error, own))), None
-    )
+    supported = next((g for g, own in results if g.uuid and not any(map(is_error, own))), None)
     for outcome in (outcome for _, own in results for outcome in own):
         if supported and isinstance(outcome, Failed) and is_error(outcome):
             outcome = Failed(OnAnotherGpu(outcome.problem, supported))
@@ -169,19 +158,12 @@ def build_is_known(env: Environment, package: Package) -> Outcomes:
     spec = spec_of(package.name)
     is_judged = package.basis == "installed" or package.overwritten_by or not spec.has_gpu_code
     has_sibling = any(spec_of(other.name) is spec for other, _ in env.builds())
-    if (
-        package.build
-        or is_judged
-        or has_sibling
-        or not (package.version or package.basis == "requested")
-    ):
+    is_only_named = not package.version and package.basis != "requested"
+    if package.build or is_judged or has_sibling or is_only_named:
         return [Passed()]
     oldest = releases(spec.name)[-1] if has_builds(package.name) else None
-    if (
-        oldest
-        and package.version
-        and version_key(package.version) < version_key(public(oldest.version))
-    ):
+    own = version_key(package.version)
+    if oldest and package.version and own < version_key(public(oldest.version)):
         for gpu in gpus_to_judge(env.machine):
             row = architecture(gpu.capability) if gpu.capability else None
             if row and oldest.cuda and oldest.cuda.major < row.first_toolkit.major:
@@ -235,11 +217,8 @@ def _by_code(gpu: Gpu, capability: Version, package: Package, build: Build) -> O
 def _by_toolkit(gpu: Gpu, capability: Version, package: Package, build: Build) -> Outcomes:
     """With no GPU code to read, a package can support no more GPUs than its CUDA does."""
     row, cuda = architecture(capability), build.cuda
-    if (
-        row
-        and cuda
-        and ((too_new := cuda.major < row.first_toolkit.major) or row.is_dropped_by(cuda))
-    ):
+    too_new = bool(row and cuda and cuda.major < row.first_toolkit.major)
+    if too_new or (row and cuda and row.is_dropped_by(cuda)):
         is_needed = build.framework or build.extends or any(not k.optional for k in build.links)
         yield Failed(CudaLacksGpu(package, gpu, too_new, "error" if is_needed else "warning"))
     # A package that was read, and has no GPU code of its own, only calls CUDA's libraries.

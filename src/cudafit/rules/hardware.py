@@ -23,10 +23,8 @@ class NoGpu(Problem, frozen=True):
         machine = env.machine
         seen = "macOS has no CUDA." if machine.os == "macos" else "No NVIDIA GPU is on the PCI bus."
         example = 'cudafit check --gpu "RTX 4090" --driver 570.133.07'
-        fixes = [
-            Fix("describe the machine that this environment will run on", (example,)),
-            Fix("see what a diagnosis looks like", ("cudafit check --example",)),
-        ]
+        fixes = [Fix("describe the machine that this environment will run on", (example,))]
+        fixes.append(Fix("see what a diagnosis looks like", ("cudafit check --example",)))
         if machine.slurm:
             fixes.insert(0, Fix("check from a GPU node", ("srun --gres=gpu:1 cudafit check",)))
         elif machine.container and self.severity == "error":
@@ -88,12 +86,9 @@ def gpu_present(env: Environment) -> Outcomes:
 def gpu_memory(env: Environment) -> Outcomes:
     gpus = visible_gpus(env.machine)
     all_full = all(gpu.free_mib is not None and gpu.free_mib < _NO_ROOM_MIB for gpu in gpus)
-    return failed_or_passed(
-        GpuMemoryFull(gpu, "error" if all_full else "warning")
-        for gpu in gpus
-        if gpu.free_mib is not None
-        and gpu.free_mib < min(_LITTLE_ROOM_MIB, (gpu.total_mib or 0) // 4)
-    )
+    limits = ((gpu, min(_LITTLE_ROOM_MIB, (gpu.total_mib or 0) // 4)) for gpu in gpus)
+    own = (gpu for gpu, limit in limits if gpu.free_mib is not None and gpu.free_mib < limit)
+    return failed_or_passed(GpuMemoryFull(gpu, "error" if all_full else "warning") for gpu in own)
 
 
 def cpu_features(env: Environment, package: Package, build: Build) -> Outcomes:
@@ -102,9 +97,6 @@ def cpu_features(env: Environment, package: Package, build: Build) -> Outcomes:
     is_upstreams = build.framework and not build.local and package.installer != "conda"
     if flags is None or env.machine.arch != "x86_64" or not is_upstreams:
         return [Passed()]
-    lacking = (
-        CpuFeatureMissing(package, row.cpu_flag.upper(), row.source)
-        for row in rows_for(Needs, package.name, package.version)
-        if row.cpu_flag and row.cpu_flag not in flags
-    )
+    rows = (r for r in rows_for(Needs, package.name, package.version) if r.cpu_flag not in flags)
+    lacking = (CpuFeatureMissing(package, r.cpu_flag.upper(), r.source) for r in rows if r.cpu_flag)
     return failed_or_passed(lacking, *["cpu-unsupported"] if "avx2" in flags else [])

@@ -18,13 +18,10 @@ class CpuOnlyBuild(PackageProblem, frozen=True):
     def describe(self, env: Environment) -> Description:
         package, origin, machine = self.package, self.build.origin, env.machine
         facts = [Evidence(f"{package} {origin.text}.", origin.path, basis=origin.basis)]
-        facts += [
-            Evidence(f"Its files have replaced those of {other}.") for other in self.overwrote
-        ]
+        facts += [Evidence(f"Its files have replaced those of {each}.") for each in self.overwrote]
         rows = spec_of(self.name).cpu_only
-        own = (
-            r.fix for r in rows if r.covers(self.name, package.version, machine.os, machine.arch)
-        )
+        version = package.version
+        own = (row.fix for row in rows if row.covers(self.name, version, machine.os, machine.arch))
         fix = next(own, "") or f"uninstall {self.name}, and install one of its CUDA builds"
         if self.overwrote:
             names = listed([self.name, *(other.name for other in self.overwrote)])

@@ -47,16 +47,10 @@ def _fault(env: Environment, row: KnownFault, package: Package, build: Build) ->
     if row.without_native_code and build.modules:
         code = build.modules[0].code
         gpus = [gpu for gpu in gpus if gpu.capability and support(code, gpu.capability) != "native"]
-    copies = [
-        next((c for c in copies_of(stem, build.links) if matches(str(c.version), versions)), None)
-        for stem, versions in row.libraries
-    ]
+    loaded = ((copies_of(stem, build.links), versions) for stem, versions in row.libraries)
+    copies = [next((c for c in own if matches(str(c.version), v)), None) for own, v in loaded]
     enough_gpus = not row.several_gpus or len(visible_gpus(env.machine)) > 1
-    if (
-        (gpus or not row.capabilities)
-        and enough_gpus
-        and all(copies)
-        and matches(str(build.cuda), row.cuda)
-    ):
+    has_gpus = (gpus or not row.capabilities) and enough_gpus
+    if has_gpus and all(copies) and matches(str(build.cuda), row.cuda):
         return HasKnownFault(package, row, next(iter(gpus), None), tuple(filter(None, copies)))
     return None

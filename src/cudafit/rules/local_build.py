@@ -28,10 +28,8 @@ class CompiledForOtherGpus(PackageProblem, frozen=True):
         if self.severity == "note":
             summary += ", and relies on PTX"
             effect = "So the driver compiles it on first use, which only costs time."
-        facts = [
-            capability_fact(self.gpu),
-            code_fact(self.package, self.build, self.build.modules[0]),
-        ]
+        code = code_fact(self.package, self.build, self.build.modules[0])
+        facts = [capability_fact(self.gpu), code]
         return Description(summary, facts, effect, [_compile_for(env, self, self.gpu)])
 
 
@@ -42,10 +40,10 @@ class MixedBuilds(PackageProblem, frozen=True):
     code, confidence = "stale-build", "likely"
 
     def describe(self, env: Environment) -> Description:
-        facts = [
-            Evidence(f"{base_name(path)} holds code for only {listed(targets)}.", path)
-            for path, targets in self.leftovers
-        ]
+        texts = (
+            (f"{base_name(p)} holds code for only {listed(own)}.", p) for p, own in self.leftovers
+        )
+        facts = [Evidence(text, path) for text, path in texts]
         return Description(
             f"{self.name} mixes code for this GPU with leftovers of another build",
             [capability_fact(self.gpu), *facts, Evidence("Its other code suits this GPU.")],

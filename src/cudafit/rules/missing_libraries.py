@@ -70,12 +70,11 @@ class LibrariesMissing(PackageProblem, frozen=True):
         for number, link in enumerate(links):
             same = _same_name(link)
             state = (
-                "there, but not on the search path" if same else "another version, and will not do"
+                "there, but not on the search path" if same else "another version; it will not do"
             )
             for index, copy in enumerate([same] if same else link.nearby):
-                yield Evidence(
-                    f"{copy_of(copy)} is {state}.", copy.path, detail=index > 0 or number > 1
-                )
+                is_detail = index > 0 or number > 1
+                yield Evidence(f"{copy_of(copy)} is {state}.", copy.path, detail=is_detail)
         for folder in dict.fromkeys(folder for link in links for folder in link.searched):
             yield Evidence(f"Looked in {folder}.", folder, detail=True)
 
@@ -89,9 +88,7 @@ class LibrariesMissing(PackageProblem, frozen=True):
                 fixes.insert(0, Fix(f"call {call} before you create a session", (), (action,)))
             return fixes
         if self.code == "system-library-missing":
-            if any(
-                link.name.lower().startswith(("msvcp", "vcruntime", "vcomp")) for link in absent
-            ):
+            if any(k.name.lower().startswith(("msvcp", "vcruntime", "vcomp")) for k in absent):
                 return [Fix("install the Microsoft Visual C++ Redistributable")]
             return [Fix(f"install the package that has {listed(link.name for link in absent)}")]
         fixes = [Fix(f"install {listed(_to_install(self.build, absent))}")]
@@ -148,9 +145,8 @@ def _missing(
 ) -> Problem:
     essential = tuple(link for link in links if not link.optional)
     if not essential:
-        return LibrariesMissing(
-            package, code, tuple(links), "warning" if build.framework else "note"
-        )
+        severity: Severity = "warning" if build.framework else "note"
+        return LibrariesMissing(package, code, tuple(links), severity)
     if lender := env.framework(spec_of(build.framework).borrows_libraries_from):
         loaded = {link.name for link in lender[1].links if link.found and not link.optional}
         if loaded.issuperset(link.name for link in essential):

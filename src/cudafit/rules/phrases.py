@@ -68,10 +68,8 @@ def driver_fact(machine: Machine) -> Evidence:
 
 def code_fact(owner: object, build: Build, module: Module) -> Evidence:
     targets = [target(name) for name in usual_targets(module.code)]
-    sass, ptx = (
-        listed(f"{t.capability}{t.suffix}" for t in targets if t.is_ptx == kind)
-        for kind in (False, True)
-    )
+    sass = listed(f"{each.capability}{each.suffix}" for each in targets if not each.is_ptx)
+    ptx = listed(f"{each.capability}{each.suffix}" for each in targets if each.is_ptx)
     little = "PTX for little of it" if ptx_of(module.code) else "no PTX"
     held = f"{f'code for {sass}' if sass else 'no machine code'}, and "
     text = f"{owner} has {held}{f'PTX for {ptx}' if ptx else little}"

@@ -16,6 +16,10 @@ from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.rules.phrases import declared, install
 
+_Target = tuple[str | None, str | None, Version | None]
+"""The system, the processor and the Python, which decide a requirement's marker."""
+_Limits = frozenset[tuple[str, str]]
+
 
 class PairProblem(PackageProblem, frozen=True):
     other: Package | Requirement
@@ -31,7 +35,7 @@ class PairProblem(PackageProblem, frozen=True):
             return declared(f"{need}, and {other} is asked for.")
         state = "asked for" if other.basis == "requested" else "installed"
         return Evidence(
-            f"{need}, and {other.version} is {state}.", other.location, basis="declared"
+            f"{need}, and {other.version} is {state}.", other.location, None, "declared"
         )
 
 
@@ -114,11 +118,8 @@ def unstated_limits(
     """The ranges that a release needs and does not state, by package."""
     found: dict[str, list[str]] = {}
     for row in rows_for(Clash, name, version):
-        if (
-            row.when == "listed"
-            and row.os in (None, os)
-            and (row.severity == "error" or not only_errors)
-        ):
+        counts = row.severity == "error" or not only_errors
+        if counts and row.when == "listed" and row.os in (None, os):
             found.setdefault(row.other, []).append(row.instead)
     return {other: intersect(ranges) for other, ranges in found.items()}
 
@@ -139,25 +140,15 @@ def suits_other(env: Environment, package: Package, other: Package | Requirement
         if row.other != package_name(other.name) or row.os not in (None, env.machine.os):
             continue
         own = public(package.version)
-        ranges = {
-            "listed": row.instead,
-            "unmet": required,
-            "newer": f"<={own}",
-            "differs": f"=={own}",
-        }
+        ranges = {"listed": row.instead, "unmet": required, "newer": f"<={own}"}
+        wanted = ranges.get(row.when, f"=={own}")
         is_excused = row.unless_variable and env.machine.variable(row.unless_variable)
         is_worst = row.severity == "error" or not (is_unmet and to_install)
-        if (
-            allows(row.other_versions)
-            and not allows(ranges[row.when])
-            and is_worst
-            and not is_excused
-        ):
-            return Failed(KnownClash(package, other, ranges[row.when], row.severity, row))
+        if allows(row.other_versions) and not allows(wanted) and is_worst and not is_excused:
+            return Failed(KnownClash(package, other, wanted, row.severity, row))
     if is_unmet and (package.build or to_install):
-        return Failed(
-            UnmetRequirement(package, other, required, "error" if to_install else "warning")
-        )
+        severity: Severity = "error" if to_install else "warning"
+        return Failed(UnmetRequirement(package, other, required, severity))
     return Passed()
 
 
@@ -174,32 +165,20 @@ def install_together(env: Environment, package: Package, other: Package) -> Outc
     return Passed()
 
 
-def _limits(env: Environment, package: Package) -> frozenset[tuple[str, str]]:
-    machine = env.machine
-    key = package.name, package.version, package.requires
-    return _all_limits(*key, machine.os, machine.arch, env.python.version)
+def _limits(env: Environment, package: Package) -> _Limits:
+    target = env.machine.os, env.machine.arch, env.python.version
+    return _all_limits(package.name, package.version, package.requires, target)
 
 
 @cache
-def _all_limits(
-    name: str,
-    version: str,
-    requires: tuple[str, ...],
-    os: str | None,
-    arch: str | None,
-    python: Version | None,
-) -> frozenset[tuple[str, str]]:
-    limits = (
-        *_required(requires, os, arch, python).items(),
-        *unstated_limits(name, version, os, True).items(),
-    )
+def _all_limits(name: str, version: str, requires: tuple[str, ...], target: _Target) -> _Limits:
+    unstated = unstated_limits(name, version, target[0], only_errors=True)
+    limits = *_required(requires, *target).items(), *unstated.items()
     return frozenset(limits)
 
 
 @cache
-def _first_conflict(
-    own: frozenset[tuple[str, str]], theirs: frozenset[tuple[str, str]]
-) -> tuple[Requirement, Requirement] | None:
+def _first_conflict(own: _Limits, theirs: _Limits) -> tuple[Requirement, Requirement] | None:
     def key(name: str) -> str:
         return (shared_files(name) or [name])[0]
 

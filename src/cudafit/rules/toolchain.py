@@ -66,12 +66,11 @@ class HostCompilerTooNew(BuildToolProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         compiler, nvcc, limit = self.compiler, self.nvcc, f"{self.compiler.name} {self.newest}"
+        accepts = Evidence(f"nvcc {nvcc.version} accepts up to {limit}.", nvcc.path)
+        use = self.other and f"have nvcc use {self.other.path}, with -ccbin"
+        summary = f"{compiler.name} {compiler.version} is too new for nvcc {nvcc.version}"
         return self.worded(
-            f"{compiler.name} {compiler.version} is too new for nvcc {nvcc.version}",
-            [_in_use(compiler), Evidence(f"nvcc {nvcc.version} accepts up to {limit}.", nvcc.path)],
-            f"have nvcc use {self.other.path}, with -ccbin"
-            if self.other
-            else f"install {limit} or older",
+            summary, [_in_use(compiler), accepts], use or f"install {limit} or older"
         )
 
 
@@ -82,9 +81,8 @@ class PrerequisitesMissing(BuildToolProblem, frozen=True):
     code = "build-prerequisite-missing"
 
     def describe(self, env: Environment) -> Description:
-        absent = listed(
-            filter(None, [self.compiler and "a C compiler", self.headers and "Python.h"])
-        )
+        parts = self.compiler and "a C compiler", self.headers and "Python.h"
+        absent = listed(filter(None, parts))
         facts = [Evidence(f"The machine lacks {absent}.")]
         if not self.compiling:
             facts.append(declared(f"{self.needed_by} compiles C code while a program runs."))
@@ -101,10 +99,8 @@ class XlaToolsDoNotSuit(PackageProblem, frozen=True):
     code, layer, confidence = "jit-toolchain", "toolkit", "likely"
 
     def describe(self, env: Environment) -> Description:
-        facts, wanted = (
-            [Evidence(f"XLA would find no {name}.") for name in self.missing],
-            self.build.cuda,
-        )
+        facts = [Evidence(f"XLA would find no {name}.") for name in self.missing]
+        wanted = self.build.cuda
         for gpu in self.gpus if self.ptxas else ():
             assert self.ptxas and gpu.capability
             facts += [_in_use(self.ptxas), capability_fact(gpu)]
@@ -129,14 +125,9 @@ def _get_toolkit(env: Environment, wanted: Version) -> str:
             return f"set CUDA_HOME to {tool.path}, and put its bin folder first on PATH"
     row, gcc = catalog.toolkit(wanted), env.machine.tool("gcc")
     limit = row and row.max_gcc
-    older = (
-        f" and gcc {limit} or older"
-        if limit and gcc and gcc.version and gcc.version.major > limit
-        else ""
-    )
-    return (
-        f"install CUDA {wanted}{older}, set CUDA_HOME to it, and put its bin folder first on PATH"
-    )
+    is_too_new = limit and gcc and gcc.version and gcc.version.major > limit
+    older = f" and gcc {limit} or older" if is_too_new else ""
+    return f"install CUDA {wanted}{older}, set CUDA_HOME to it, and put its bin first on PATH"
 
 
 def build_tools_suit(env: Environment) -> Outcomes:
@@ -145,18 +136,16 @@ def build_tools_suit(env: Environment) -> Outcomes:
     if env.machine.tools is None or not may_compile:
         return [Passed()]
     compilers = [tool for tool in env.machine.tools if tool.name in ("gcc", "clang", "msvc")]
-    return failed_or_passed(
-        [_nvcc(env), _host_compiler(env, compilers), _prerequisites(env, compilers)]
-    )
+    problems = _nvcc(env), _host_compiler(env, compilers), _prerequisites(env, compilers)
+    return failed_or_passed(problems)
 
 
 def _nvcc(env: Environment) -> Problem | None:
     nvcc, base = env.machine.tool("nvcc"), base_framework(env)
     if nvcc is None or nvcc.version is None:
         return NvccMissing(True) if nvcc is None and env.compiling else None
-    other = (
-        base[0] if base and base[1].cuda and not nvcc_matches(nvcc.version, base[1].cuda) else None
-    )
+    cuda = base[1].cuda if base else None
+    other = base[0] if base and cuda and not nvcc_matches(nvcc.version, cuda) else None
     gpus = tuple(unsupported_gpus(env, nvcc.version))
     return NvccDoesNotSuit(env.compiling, nvcc, other, gpus) if other or gpus else None
 
@@ -185,9 +174,8 @@ def _prerequisites(env: Environment, compilers: list[Tool]) -> Problem | None:
     needed_by = next((p.name for p in env.packages if spec_of(p.name).needs_c_compiler), None)
     lacks = not compilers, env.python.has_headers is False
     is_needed = env.compiling or needed_by
-    return (
-        PrerequisitesMissing(env.compiling, *lacks, needed_by) if is_needed and any(lacks) else None
-    )
+    problem = PrerequisitesMissing(env.compiling, *lacks, needed_by)
+    return problem if is_needed and any(lacks) else None
 
 
 def xla_tools_suit(env: Environment, package: Package, build: Build) -> Outcomes:

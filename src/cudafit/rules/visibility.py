@@ -29,10 +29,8 @@ class GpuHidden(Problem, frozen=True):
             return Description("the GPU is in MIG mode and has no instance", facts, effect, [fix])
         value = machine.variable("CUDA_VISIBLE_DEVICES")
         numbered = listed(f"{index} ({gpu.name})" for index, gpu in enumerate(machine.gpus or ()))
-        facts = [
-            Evidence(f"CUDA_VISIBLE_DEVICES is set to {value!r}, which selects no GPU."),
-            Evidence(f"The machine has GPU {numbered}."),
-        ]
+        facts = [Evidence(f"CUDA_VISIBLE_DEVICES is set to {value!r}, which selects no GPU.")]
+        facts.append(Evidence(f"The machine has GPU {numbered}."))
         if machine.slurm != "job":
             unset = (SetVariable("CUDA_VISIBLE_DEVICES"),)
             fix = Fix("unset the variable, and remove it from the script that sets it", (), unset)

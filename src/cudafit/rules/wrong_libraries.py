@@ -33,9 +33,8 @@ class LibraryProblem(PackageProblem, frozen=True):
         fixes = [take_off(let_in)] if let_in else []
         if better and (let_in or winner.precedence != "before-variables"):
             fixes.append(put_first(env, [better]))
-        last_resort = (
-            Fix(f"upgrade or uninstall {winner.owner}") if winner.owner else take_off(winner)
-        )
+        owner = winner.owner
+        last_resort = Fix(f"upgrade or uninstall {owner}") if owner else take_off(winner)
         return fixes or [last_resort]
 
 
@@ -85,11 +84,8 @@ class LibraryLacksSymbols(LibraryProblem, frozen=True):
     def describe(self, env: Environment) -> Description:
         undefined, name = self.undefined, self.undefined.library or ""
         winner, provider, needed_by = undefined.winner, undefined.provider, undefined.needed_by
-        facts = [
-            Evidence(
-                f"{base_name(needed_by)} needs {symbols_of(undefined)} from {name}.", needed_by
-            )
-        ]
+        text = f"{base_name(needed_by)} needs {symbols_of(undefined)} from {name}."
+        facts = [Evidence(text, needed_by)]
         facts += [loaded_fact(winner)] if winner else []
         better = f"; {copy_of(provider)} has it" if provider else ""
         facts.append(Evidence(f"That copy lacks it{better}.", provider.path if provider else None))
@@ -101,16 +97,13 @@ class LibraryLacksSymbols(LibraryProblem, frozen=True):
             facts.append(declared(f"{self.package} requires {pin}."))
             fixes = [Fix(f"install {pin}")]
         elif undefined.names[0].startswith("GLIBC_"):
-            advice = (
-                f"install an older release of {self.name}, or use a container with a newer glibc"
-            )
+            advice = f"install an older {self.name}, or use a container with a newer glibc"
             fixes = [Fix(advice)]
         elif stem := library_stem(name):
             fixes = [Fix(f"install a newer {library_title(stem)}")]
         else:
-            runtime = (
-                "Microsoft Visual C++ Redistributable" if name.lower().endswith(".dll") else name
-            )
+            is_dll = name.lower().endswith(".dll")
+            runtime = "Microsoft Visual C++ Redistributable" if is_dll else name
             fixes = [Fix(f"install a newer {runtime}")]
         effect = "So some features fail." if self.optional else "So loading it fails."
         return Description(summary, facts, effect, fixes)
@@ -137,18 +130,16 @@ class LibrariesOverridden(LibraryProblem, frozen=True):
 def libraries_have_symbols(env: Environment, package: Package, build: Build) -> Outcomes:
     problems: list[Problem] = []
     for undefined in filter(is_library_fault, build.undefined):
-        problem, winner = (
-            LibraryLacksSymbols(package, undefined.optional, undefined),
-            undefined.winner,
-        )
+        problem = LibraryLacksSymbols(package, undefined.optional, undefined)
+        winner = undefined.winner
         overwritten = winner and winner.replaced and not undefined.provider
         problems.append(LibraryOverwritten(problem, winner) if winner and overwritten else problem)
+    by_variable = (
+        link for link in build.links if link.found and link.found.via in SEARCH_VARIABLES
+    )
+    owned = ((k.found, next((c for c in k.shadowed if c.owner), None)) for k in by_variable)
     pairs = tuple(
-        (link.found, own)
-        for link in build.links
-        if link.found and link.found.via in SEARCH_VARIABLES
-        if (own := next((copy for copy in link.shadowed if copy.owner), None))
-        if own.version != link.found.version
+        (found, own) for found, own in owned if found and own and own.version != found.version
     )
     if pairs and build.framework:
         problems.append(LibrariesOverridden(package, True, pairs))

@@ -86,10 +86,8 @@ def decode_apart(data: bytes) -> tuple[Environment, Raw]:
         if parts.kind != "cudafit-snapshot":
             raise FormatError("is not a snapshot; `cudafit snapshot` writes one")
         if parts.schema > 1:
-            raise FormatError(
-                f"is a snapshot of version {parts.schema}, and this cudafit reads version 1;"
-                " upgrade cudafit"
-            )
+            found = f"is a snapshot of version {parts.schema}"
+            raise FormatError(f"{found}, and this cudafit reads version 1; upgrade cudafit")
         # An absent part stays absent, so that the decoder names it.
         fields = {k: v for k, v in msgspec.structs.asdict(parts).items() if v != Raw()}
         fields |= {"packages": ()} if parts.packages else {}
@@ -160,9 +158,5 @@ def _faults(package: Package) -> Iterator[str]:
 
 
 def _is_code(code: Code) -> bool:
-    return all(
-        0 < group.count < 1 << 32
-        and all(map(_SASS.fullmatch, group.sass))
-        and all(map(_PTX.fullmatch, group.ptx))
-        for group in code
-    )
+    named = (all((*map(_SASS.fullmatch, g.sass), *map(_PTX.fullmatch, g.ptx))) for g in code)
+    return all(named) and all(0 < group.count < 1 << 32 for group in code)

@@ -48,15 +48,11 @@ def read_artifacts(
         except (OSError, FormatError) as error:
             raise InputError(f"cannot read {path}: {reason(error)}") from error
     errors: list[OSError] = []
+    files = ((folder, name) for folder, _, names in host.walk(path, errors) for name in names)
     paths = [
-        host.join(folder, name)
-        for folder, _, names in host.walk(path, errors)
-        for name in names
-        if _BINARY_NAME.search(name) or name.lower().endswith(".whl")
+        host.join(f, n) for f, n in files if _BINARY_NAME.search(n) or n.lower().endswith(".whl")
     ]
-    gaps = [
-        Gap(f"{error.filename} could not be read: {reason(error)}.", "package") for error in errors
-    ]
+    gaps = [Gap(f"{e.filename} could not be read: {reason(e)}.", "package") for e in errors]
     binaries: dict[str, Binary] = {}
     wheels = []
     # A library is often there under three names; the shortest stands for it.
@@ -120,10 +116,8 @@ def _wheel(
 
     wheel = Wheel(file)
     # Every file is looked for under each of them.
-    if (
-        len({found[0] for n in wheel.names if (found := _DATA_FOLDER.match(n))})
-        > _MOST_DATA_FOLDERS
-    ):
+    folders = {found[0] for name in wheel.names if (found := _DATA_FOLDER.match(name))}
+    if len(folders) > _MOST_DATA_FOLDERS:
         raise FormatError(f"it has more .data folders than the limit of {_MOST_DATA_FOLDERS}")
     binaries = {}
     for member in counted([n for n in wheel.names if _BINARY_NAME.search(n)], str, progress):
@@ -133,7 +127,5 @@ def _wheel(
                     binaries[member] = binary
         except FormatError as error:
             raise FormatError(f"{member}: {error}") from error
-    package = wheel_package(
-        name, wheel.names, lambda member: decoded(wheel.data(member)), binaries, cuda
-    )
+    package = wheel_package(name, wheel.names, lambda m: decoded(wheel.data(m)), binaries, cuda)
     return Artifact(path, binaries, package)

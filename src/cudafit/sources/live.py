@@ -41,10 +41,6 @@ def read_environment(
     gaps = [*hardware().gaps, *interpreter.gaps, *installed.gaps]
     if why := files.damaged.get("/etc/ld.so.cache"):
         gaps.append(Gap(f"/etc/ld.so.cache could not be read: {why}.", "system"))
-    return Environment(
-        replace(machine, cuda=toolkit and toolkit.version),
-        interpreter.python,
-        installed.packages,
-        assumed=installed.assumed,
-        gaps=tuple(dict.fromkeys(gaps)),
-    )
+    machine = replace(machine, cuda=toolkit and toolkit.version)
+    env = Environment(machine, interpreter.python, installed.packages)
+    return replace(env, assumed=installed.assumed, gaps=tuple(dict.fromkeys(gaps)))

@@ -43,10 +43,8 @@ def read_target(
     """Also gives the version of the Python in use, if the target is this machine."""
     env = Environment(Machine(os=host.platform, arch=host.arch))
     apply_overrides(env, overrides)
-    other_system = overrides.os not in (None, host.platform, "wsl") or overrides.arch not in (
-        None,
-        host.arch,
-    )
+    other_os = overrides.os not in (None, host.platform, "wsl")
+    other_system = other_os or overrides.arch not in (None, host.arch)
     # A GPU with its driver, or another system, is another machine, which has nothing of ours.
     elsewhere = overrides.gpus and (overrides.driver or other_system)
     if python or overrides.snapshot is not None or not elsewhere:

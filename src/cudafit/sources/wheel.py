@@ -39,9 +39,8 @@ def wheel_package(
     package = Package(file_name, "", basis="requested")
     try:
         # A browser numbers a second download: "name (1).whl".
-        name, version, _, tags = parse_wheel_filename(
-            re.sub(r"(?i) ?(\(\d+\))?\.whl$", ".whl", file_name)
-        )
+        plain = re.sub(r"(?i) ?(\(\d+\))?\.whl$", ".whl", file_name)
+        name, version, _, tags = parse_wheel_filename(plain)
         package = replace(package, name=name, version=str(version))
     except InvalidWheelFilename:
         tags = frozenset()
@@ -59,10 +58,8 @@ def wheel_package(
         build = _nvidia_build(package, binaries)
     if build is None:
         return package
-    return replace(
-        package,
-        build=replace(build, links=tuple(_brought(package, k, binaries) for k in build.links)),
-    )
+    brought = tuple(_brought(package, link, binaries) for link in build.links)
+    return replace(package, build=replace(build, links=brought))
 
 
 def loose_packages(binaries: Mapping[str, Binary]) -> list[Package]:
@@ -72,9 +69,8 @@ def loose_packages(binaries: Mapping[str, Binary]) -> list[Package]:
         name = base_name(path)
         platform = _PLATFORMS.get(binary.format, "").format(binary.arch)
         python = re.search(r"\.(?:cpython-|cp)(\d+)(t?)", name)
-        pythons = (
-            [f"cp{python[1]}-cp{python[1]}{python[2]}"] if python else ["py2-none", "py3-none"]
-        )
+        own = python and f"cp{python[1]}-cp{python[1]}{python[2]}"
+        pythons = [own] if own else ["py2-none", "py3-none"]
         tags = tuple(f"{tag}-{platform}" for tag in pythons) if platform else ("py3-none-any",)
         package = Package(name, "", tags=tags, basis="requested")
         if library_stem(name):
@@ -91,16 +87,9 @@ def loose_packages(binaries: Mapping[str, Binary]) -> list[Package]:
 def _nvidia_build(package: Package, binaries: Mapping[str, Binary]) -> Build | None:
     """One of NVIDIA's own libraries is judged as it would be when a package loads it."""
     version = Version.find(package.version)
-    links = tuple(
-        NeededLibrary(
-            base_name(path),
-            path,
-            state="found",
-            found=Library(path, "the input", version, str(package), binary.code),
-        )
-        for path, binary in binaries.items()
-        if library_stem(base_name(path))
-    )
+    own = ((path, binary) for path, binary in binaries.items() if library_stem(base_name(path)))
+    copies = (Library(path, "the input", version, str(package), b.code) for path, b in own)
+    links = tuple(NeededLibrary(base_name(c.path), c.path, state="found", found=c) for c in copies)
     named = re.search(r"-cu(\d\d)$", package.name)
     cuda = Version(named[1]) if named else base.cuda_of(links)
     return Build(Evidence("by its name"), cuda=cuda, links=links) if links else None
@@ -112,23 +101,15 @@ def _brought(
     """A library that is inside the wheel, or in one of NVIDIA's wheels that it always requires."""
     if link.found:
         return link
-    if path := next(
-        (path for path in binaries if base_name(path).lower() == link.name.lower()), None
-    ):
-        return replace(
-            link,
-            state="found",
-            found=Library(path, "the wheel", None, str(package), binaries[path].code),
-        )
+    if path := next((p for p in binaries if base_name(p).lower() == link.name.lower()), None):
+        copy = Library(path, "the wheel", None, str(package), binaries[path].code)
+        return replace(link, state="found", found=copy)
     stem = (library_stem(link.name) or "").lower()
     word = _WHEEL_WORDS.get(stem, stem)
     for each in parse_requirements(package.requires):
         words = " ".join([each.name, *each.extras])
         if is_nvidia_wheel(each.name) and re.search(rf"\b{word}\b", words) and not extra_of(each):
             version = Version.find(exact_version(each.specifier)) if stem == "cudnn" else None
-            return replace(
-                link,
-                state="found",
-                found=Library(link.name, "its requirements", version, each.name),
-            )
+            copy = Library(link.name, "its requirements", version, each.name)
+            return replace(link, state="found", found=copy)
     return link

@@ -25,9 +25,7 @@ def diff(
     if a == b == "-":
         raise InputError("only one of the two can come from standard input")
     sides = _side(host, a, progress), _side(host, b, progress)
-    watched = {
-        package.name for side in sides for package in shown_packages(side.report.environment)
-    }
+    watched = {each.name for side in sides for each in shown_packages(side.report.environment)}
     # This machine's home folder is no difference from a snapshot's redacted one.
     mixed = {side.kind for side in sides} == {"snapshot", "interpreter"}
     return compare(*sides, watched, redactor(host) if mixed else str)

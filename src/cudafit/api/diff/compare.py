@@ -33,20 +33,14 @@ def compare(a: Side, b: Side, watched: Collection[str], plain: Callable[[str], s
         ranks = sorted(rank for rank, _ in found[key])
         return not ranks, ranks[:1], get_args(Kind).index(key[0])
 
-    differences = (
-        Difference(
-            *key,
-            (pairs[key][0].text, pairs[key][1].text),
-            tuple(explained for _, explained in sorted(found[key], key=lambda pair: pair[0])),
-            not found[key] and _is_minor(key, pairs, watched),
-        )
-        for key in sorted(pairs, key=order)
-    )
-    shared = (
-        place
-        for place, finding in enumerate(a.report.findings)
-        if finding.severity != "note" and _has(b.report, finding)
-    )
+    def difference(key: Key) -> Difference:
+        explains = tuple(explained for _, explained in sorted(found[key], key=lambda pair: pair[0]))
+        is_minor = not explains and _is_minor(key, pairs, watched)
+        return Difference(*key, (pairs[key][0].text, pairs[key][1].text), explains, is_minor)
+
+    differences = map(difference, sorted(pairs, key=order))
+    findings = enumerate(a.report.findings)
+    shared = (place for place, each in findings if each.severity != "note" and _has(b.report, each))
     return Comparison((a, b), tuple(differences), tuple(shared), tuple(uncompared))
 
 
@@ -55,10 +49,8 @@ def _pairs(a: Report, b: Report, plain: Callable[[str], str]) -> tuple[Pairs, li
     told = a.environment.is_from_text or b.environment.is_from_text
     pairs, uncompared = {}, []
     for key in of_a | of_b:
-        one, other = (
-            of_a.get(key) or absent(a.environment, key),
-            of_b.get(key) or absent(b.environment, key),
-        )
+        one = of_a.get(key) or absent(a.environment, key)
+        other = of_b.get(key) or absent(b.environment, key)
         if one and other:
             if not (plain(one.text) == plain(other.text) or (told and _roughly_equal(one, other))):
                 pairs[key] = one, other
@@ -99,9 +91,7 @@ def _explanations(
 ) -> Iterator[tuple[Key, Rank, Explained]]:
     own, other = reports[side], reports[1 - side]
     faults = [
-        (place, finding)
-        for place, finding in enumerate(own.findings)
-        if finding.severity != "note" and not _has(other, finding)
+        (i, f) for i, f in enumerate(own.findings) if f.severity != "note" and not _has(other, f)
     ]
     if not faults:
         return

@@ -95,32 +95,21 @@ def _state(driver: Driver) -> str:
 
 def _of_system(env: Environment) -> Iterator[tuple[Key, DiffField]]:
     machine = env.machine
-    names = {
-        "os": "System",
-        "arch": "Processor",
-        "glibc": "glibc",
-        "libstdcxx": "libstdc++",
-        "msvc_runtime": "MSVC runtime",
-        "wsl_version": "WSL",
-    }
+    names = {"os": "System", "arch": "Processor", "glibc": "glibc", "libstdcxx": "libstdc++"}
+    names |= {"msvc_runtime": "MSVC runtime", "wsl_version": "WSL"}
     for field, name in names.items():
         if value := getattr(machine, field):
             rough = value if isinstance(value, Version) else None
             yield ("system", name), DiffField(str(value), _put(**{field: value}), rough)
     if (flags := machine.cpu_flags) is not None:
-        yield (
-            ("system", "CPU features"),
-            DiffField(" ".join(flags) or "no avx", _put(cpu_flags=flags)),
-        )
+        text = " ".join(flags) or "no avx"
+        yield ("system", "CPU features"), DiffField(text, _put(cpu_flags=flags))
     if not env.is_from_text:
         put = _put(container=machine.container)
         yield ("system", "Container"), DiffField(machine.container or "none", put)
     if version := env.python.version:
         text = f"{version}{', free-threaded' * env.python.free_threaded}"
-        yield (
-            ("python", "Python"),
-            DiffField(text, lambda s: replace(s, python=env.python), version),
-        )
+        yield ("python", "Python"), DiffField(text, partial(replace, python=env.python), version)
     if machine.cuda:
         put = partial(_put_tool, "CUDA toolkit", machine)
         yield ("toolkit", "CUDA toolkit"), DiffField(str(machine.cuda), put, machine.cuda)
@@ -130,10 +119,8 @@ def _of_system(env: Environment) -> Iterator[tuple[Key, DiffField]]:
     for tool in machine.tools or ():
         if tool.name != "toolkit":
             put = partial(_put_tool, tool.name, machine)
-            yield (
-                ("toolkit", tool.name),
-                DiffField(str(tool.version or "present"), put, tool.version),
-            )
+            text = str(tool.version or "present")
+            yield ("toolkit", tool.name), DiffField(text, put, tool.version)
 
 
 def _of_packages(env: Environment) -> Iterator[tuple[Key, DiffField]]:
@@ -144,10 +131,8 @@ def _of_packages(env: Environment) -> Iterator[tuple[Key, DiffField]]:
         if package.version or package.build:
             put = partial(_put_package, name, package)
             rough = public(package.version)
-            yield (
-                ("package", name),
-                DiffField(_package_text(package), put, rough, build=_build_of(package)),
-            )
+            field = DiffField(_package_text(package), put, rough, build=_build_of(package))
+            yield ("package", name), field
     for _, build in env.gpu_builds():
         for link in build.links:
             if link.state != "not-looked-for":
@@ -226,7 +211,7 @@ def _put_link(link: NeededLibrary, source: Build, env: Environment) -> Environme
         links = tuple(link if own.name == link.name else own for own in build.links)
         lacking = {fault.names for fault in source.undefined if fault.library == link.name}
         undefined = tuple(
-            f for f in build.undefined if f.library != link.name or f.names in lacking
+            u for u in build.undefined if u.library != link.name or u.names in lacking
         )
         return replace(package, build=replace(build, links=links, undefined=undefined))
 

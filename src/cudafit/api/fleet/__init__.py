@@ -112,10 +112,7 @@ class _Sorter:
         self._group_of[key].append(node)
 
     def groups(self) -> list[Group]:
-        found = (
-            Group(tuple(sorted(nodes, key=natural)), report)
-            for nodes, report in self._groups.values()
-        )
+        found = (Group(tuple(sorted(own, key=natural)), r) for own, r in self._groups.values())
         return sorted(found, key=lambda group: (-len(group.nodes), natural(group.nodes[0])))
 
 
@@ -148,10 +145,11 @@ def _plans(
     environments: Counter[tuple[tuple[tuple[str, str], ...], Version | None]] = Counter()
     for group in groups:
         env = group.report.environment
+        known = (p for p, _ in env.builds() if has_builds(p.name))
         found = {
             family_name(p.name): public(p.version)
-            for p, _ in env.builds()
-            if has_builds(p.name) and p.name not in spec_of(p.name).parts
+            for p in known
+            if p.name not in spec_of(p.name).parts
         }
         if found or requirements:
             environments[tuple(found.items()), env.python.version] += len(group.nodes)

@@ -12,12 +12,12 @@ from cudafit.model.version import Version
 
 def architecture_lists(machines: Sequence[Machine]) -> Iterator[ArchitectureList]:
     """Each GPU allows a run of toolkits, so it is best to begin with the run that starts last."""
-    needs = [
-        (_toolkits(machine, gpu.capability), gpu.capability, place)
-        for place, machine in enumerate(machines)
-        for gpu in gpus_to_judge(machine.static_facts())
-        if gpu.capability
-    ]
+    gpus = (
+        (i, m, g.capability)
+        for i, m in enumerate(machines)
+        for g in gpus_to_judge(m.static_facts())
+    )
+    needs = [(_toolkits(machine, own), own, place) for place, machine, own in gpus if own]
     while needs:
         last = max((allowed[0] for allowed, _, _ in needs if allowed), default=None)
         served = [need for need in needs if last is None or last in need[0]]

@@ -84,11 +84,10 @@ class Planner:
         tries = (self._dealt(dealt, [], most) for most in range(1, len(teams) + 1))
         parts = next(filter(None, tries), [])
         # Where the rules refuse the common plan on a real machine, each gets its own.
-        return [
-            each
-            for part in parts
-            for each in ([part] if self._plan(part) else [frozenset([p]) for p in sorted(part)])
-        ]
+        apart = (
+            [part] if self._plan(part) else [frozenset([p]) for p in sorted(part)] for part in parts
+        )
+        return [each for some in apart for each in some]
 
     def _dealt(self, teams: list[Places], parts: list[Places], most: int) -> list[Places] | None:
         if not teams:
@@ -119,9 +118,7 @@ class Planner:
         if target.machine not in self._plans:
             self._plans[target.machine] = self._make_plan(target)
         plan = self._plans[target.machine]
-        verdicts = (
-            evaluate(replace(plan.environment, machine=machine)).verdict for machine in machines
-        )
+        verdicts = (evaluate(replace(plan.environment, machine=each)).verdict for each in machines)
         return plan if plan.setup and "broken" not in verdicts else None
 
     def _target(self, machine: Machine) -> Target:
@@ -132,7 +129,8 @@ class Planner:
 
     def _make_plan(self, target: Target) -> Plan:
         request = self._request(target)
-        return make_plan(request, target, tuple(unknown_packages(request)))
+        plan = make_plan(request, target)
+        return replace(plan, gaps=(*unknown_packages(request), *plan.gaps))
 
 
 @lru_cache(4096)

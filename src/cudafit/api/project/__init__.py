@@ -57,9 +57,8 @@ def project(
                 progress("the package indexes", 0, 1)
             subject = with_pins_resolved(subject, tree, env.python.version)
         report, build = _with_own_commands(report_on(subject), folder), _first_build(folder, env)
-        plan = subject.plan and render_commands(
-            subject.plan, None, env.python.conda or "conda", None
-        )
+        conda = env.python.conda or "conda"
+        plan = subject.plan and render_commands(subject.plan, None, conda, None)
         return ProjectResult(folder, report, plan, rebuild=build), reader
 
     found, reader = examine(tree)
@@ -67,9 +66,7 @@ def project(
     if not (diff or agree) or env.project is None:
         return found
     if not capabilities(env.machine):
-        raise InputError(
-            'no NVIDIA GPU is known here; name the one to build for, as in --gpu "RTX 4090"'
-        )
+        raise InputError('no NVIDIA GPU is known here; name one, as in --gpu "RTX 4090"')
     change = project_fix(tree, reader.languages, env, env.project)
     if not (change.edits or change.stale):
         return found._replace(project_fix=change, ending="not-needed")
@@ -78,9 +75,8 @@ def project(
     from cudafit.apply.edits import carry_out
 
     gpus = ", ".join(map(str, capabilities(env.machine)))
-    carry_out(
-        host.local(tree.root), change.edits, change.stale, f"build for compute capability {gpus}"
-    )
+    summary = f"build for compute capability {gpus}"
+    carry_out(host.local(tree.root), change.edits, change.stale, summary)
     again = tuple(rebuild.rebuild(folder, env.project, change.stale, usual_shell(env.machine.os)))
     after, _ = examine(Tree(host, folder))
     return after._replace(project_fix=change, ending="applied", rebuild=again or after.rebuild)
@@ -106,10 +102,8 @@ def _with_own_commands(report: Report, folder: str) -> Report:
         if (finding.code, finding.subject) != ("stale-build", THIS_PROJECT):
             return finding
         paths = [each.artifact.path for each in stale(env, own)]
-        commands = (
-            *rebuild.delete(folder, paths, shell),
-            *rebuild.rebuild(folder, own, paths, shell),
-        )
+        commands = tuple(rebuild.delete(folder, paths, shell))
+        commands += tuple(rebuild.rebuild(folder, own, paths, shell))
         return replace(finding, fixes=(replace(finding.fixes[0], commands=commands),))
 
     return replace(report, findings=tuple(map(with_own, report.findings)))

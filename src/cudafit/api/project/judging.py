@@ -11,12 +11,12 @@ from cudafit.catalog.specs import family_name, package_name, spec_of
 from cudafit.compat.cuda import cuda_supports_gpu
 from cudafit.compat.gpus import capabilities
 from cudafit.compat.toolkit import base_framework, toolkit_to_use
-from cudafit.evaluate import evaluate
+from cudafit.evaluate import evaluate, fault_of
 from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.package import Build, Package
-from cudafit.model.plan import Plan
+from cudafit.model.plan import Plan, Via
 from cudafit.model.problem import Problem
 from cudafit.model.project import THIS_PROJECT, Project
 from cudafit.model.ranges import public
@@ -53,20 +53,17 @@ def subject_of(env: Environment, overrides: MachineOverrides, only_python: bool)
 
     python, nvcc = env.python, env.machine.tool("nvcc")
     if not capabilities(env.machine):
-        requirements, problems = checked_requirements(
-            own, Target(env.machine, python=python.version)
-        )
+        target = Target(env.machine, python=python.version)
+        requirements, problems = checked_requirements(own, target)
         gap = Gap("No GPU is known, so no plan was made. Give --gpu.", "gpu")
-        return Subject(
-            replace(env, gaps=(*env.gaps, gap)), (*problems, *open_ended_pins(own, requirements))
-        )
+        problems += open_ended_pins(own, requirements)
+        return Subject(replace(env, gaps=(*env.gaps, gap)), tuple(problems))
     only = overrides.python or (python.version if only_python and not must_change else None)
     by_conda = python.kind == "conda" or any(
         r.origin.path.endswith((".yml", ".yaml")) for r in own.requirements
     )
-    target = Target(
-        env.machine.static_facts(), "conda" if by_conda else "pip", only, python.version
-    )
+    via: Via = "conda" if by_conda else "pip"
+    target = Target(env.machine.static_facts(), via, only, python.version)
     plan, problems = plan_project(own, target, nvcc.version if nvcc and own.compiles else None)
     if plan.setup is None:
         # Whichever alternative is taken, it will not be with these packages.
@@ -92,9 +89,7 @@ def subject_of(env: Environment, overrides: MachineOverrides, only_python: bool)
 def _with_the_rest(env: Environment, own: Project) -> Environment | None:
     """With the project's other requirements. None if they cannot be added to what is installed."""
     there = {package_name(package.name) for package in env.packages}
-    absent = [
-        r for r in own.requirements if r.name not in MACHINE and package_name(r.name) not in there
-    ]
+    absent = [r for r in own.requirements if package_name(r.name) not in (*there, *MACHINE)]
     if not (absent and own.uses_gpu_packages):
         return env
     target = Target(env.machine.static_facts(), python=env.python.version)
@@ -123,18 +118,12 @@ def report_on(subject: Subject) -> Report:
 
 def _under_the_refusal(report: Report) -> Report:
     """Where no release can work, this machine's nvcc is not the one that will be used."""
-    first = next(
-        (each for each in report.findings if isinstance(each.problem, NoReleaseFits)), None
-    )
+    first = next((f for f in report.findings if isinstance(f.problem, NoReleaseFits)), None)
     if first is None:
         return report
-    moot = [
-        finding
-        for finding in report.findings
-        if finding.layer != "program"
-        if finding.code in ("toolkit-mismatch", "host-compiler-unsupported")
-        or (finding.subject, finding.code) == (THIS_PROJECT, "driver-too-old")
-    ]
+    of_tools = ("toolkit-mismatch", "host-compiler-unsupported")
+    own = (f for f in report.findings if f.layer != "program")
+    moot = [f for f in own if f.code in of_tools or fault_of(f) == ("driver-too-old", THIS_PROJECT)]
     rest = (finding for finding in report.findings if finding not in (first, *moot))
     folded = tuple(each for root in moot for each in root.family)
     return replace(report, findings=(replace(first, consequences=folded), *rest))
@@ -156,12 +145,8 @@ def _with_own_code(env: Environment) -> Environment:
 
 def _build_gaps(env: Environment, own: Project, has_toolkit: bool) -> Iterator[Gap]:
     if own.compiles and env.machine.tools is None:
-        yield Gap(
-            "That machine's nvcc is not known. Give --cuda.", "toolkit", decisive=not has_toolkit
-        )
+        yield Gap("The machine's nvcc is not known. Give --cuda.", "toolkit", None, not has_toolkit)
     for group in own.flag_groups:
         if group.computed and group.role == "main" and not (group.flags or group.framework):
-            text = (
-                f"{group} computes its GPU architectures at build time, so they were not checked."
-            )
+            text = f"{group} computes its architectures at build time, so they were not checked."
             yield Gap(text, "program", decisive=False)

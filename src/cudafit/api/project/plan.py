@@ -56,14 +56,9 @@ def _loosened(requirements: Requirements, pins: Requirements) -> list[Requiremen
 
 def _request(project: Project, requirements: Requirements) -> list[Requirement]:
     """What the files ask for, and what the code imports, in the versions that the code can use."""
-    imported = (
-        n
-        for n in project.imports
-        if spec_of(n).backends or spec_of(n).builds_on in project.frameworks
-    )
-    used = (
-        Requirement(name, code_range(project, name)) for name in (*project.frameworks, *imported)
-    )
+    imported = map(spec_of, project.imports)
+    names = (s.name for s in imported if s.backends or s.builds_on in project.frameworks)
+    used = (Requirement(name, code_range(project, name)) for name in (*project.frameworks, *names))
     return [*used, *(replace(r, specifier=r.specifier.replace("+cpu", "")) for r in requirements)]
 
 
@@ -88,10 +83,8 @@ def plan_project(
         if (found := _with_fewer_pins(project, requirements, target)) is None:
             plan = _with_ports(project, request, target, plan)
             uses = tuple(use for use in project.uses if use.package != "python")
-            return plan, [
-                NoReleaseFits(*first, next(iter(by_package(request))), uses, plan),
-                *problems,
-            ]
+            name = next(iter(by_package(request)))
+            return plan, [NoReleaseFits(*first, name, uses, plan), *problems]
         pins, request = found
         problems.insert(0, PinsDoNotFit(*first, tuple(pins), plan))
         requirements = _loosened(requirements, pins)
@@ -105,11 +98,7 @@ def plan_project(
 
 def _as_pinned(project: Project, requirements: Requirements, target: Target) -> list[Problem]:
     """The errors of the very builds that pip installs from the project's requirements files."""
-    files = [
-        each
-        for each in project.manifests
-        if each.kind == "requirements" and _is_used(project, each)
-    ]
+    files = [m for m in project.manifests if m.kind == "requirements" and _is_used(project, m)]
     urls = [index.text.split()[-1].rstrip("/") for each in files for index in each.indexes]
     # What another site serves for a version is not known, unless the pin names its build.
     known = all(re.search(r"/whl/cu\d+$", url) for url in urls)
@@ -118,12 +107,8 @@ def _as_pinned(project: Project, requirements: Requirements, target: Target) -> 
     pins = tuple(r for r in own if is_for_gpu(r) and exact_version(r.specifier))
     env = with_pins(Environment(target.machine, Python(target.python)), own, urls)
     errors = (f for f in evaluate(env).findings if f.severity == "error" and f.subject)
-    return [
-        PinnedBuildDoesNotFit(
-            f.problem, env, tuple(pin for pin in pins if pin.name == f.subject) or pins
-        )
-        for f in errors
-    ]
+    found = ((f.problem, tuple(pin for pin in pins if pin.name == f.subject)) for f in errors)
+    return [PinnedBuildDoesNotFit(problem, env, its or pins) for problem, its in found]
 
 
 def _is_used(project: Project, manifest: Manifest) -> bool:
@@ -144,10 +129,8 @@ def _with_fewer_pins(
         request = _request(project, _loosened(requirements, pins))
         if solution := solution_for(request, target, near):
             chosen = (c for c in solution.choices if c.name in by_package(request))
-            return pins, [
-                *request,
-                *(Requirement(c.name, f"=={public(c.package.version)}") for c in chosen),
-            ]
+            exact = (Requirement(c.name, f"=={public(c.package.version)}") for c in chosen)
+            return pins, [*request, *exact]
     return None
 
 
@@ -156,21 +139,14 @@ def _other_manifests(project: Project, target: Target) -> Iterator[Problem]:
     seen = {each.origin.text for each in project.requirements}
     others = [m for m in project.manifests if m.kind in ("lock", "environment") and not m.aside]
     for manifest, name in product(others[:_MOST_OTHER_MANIFESTS], project.frameworks):
-        own = [
-            r
-            for r in manifest.requirements
-            if family_name(r.name) == name and r.origin.text not in seen
-        ]
+        unseen = (each for each in manifest.requirements if each.origin.text not in seen)
+        own = [each for each in unseen if family_name(each.name) == name]
         # A lock file may hold a build for each system, of which one will do.
-        requests = [
-            [Requirement(name, public(each.specifier))] for each in own if overlap(each.specifier)
-        ]
+        requests = [[Requirement(name, public(r.specifier))] for r in own if overlap(r.specifier)]
         if requests and not any(solution_for(request, target) for request in requests):
             plan = make_plan(requests[0], target)
             if plan.possible is False:
-                yield PinsDoNotFit(
-                    plan.problems[0], plan.environment, tuple(own[:1]), plan, "warning"
-                )
+                yield PinsDoNotFit(plan.problems[0], plan.environment, (own[0],), plan, "warning")
 
 
 def _with_ports(project: Project, request: Requirements, target: Target, plan: Plan) -> Plan:
@@ -179,9 +155,7 @@ def _with_ports(project: Project, request: Requirements, target: Target, plan: P
     for each in plan.alternatives:
         if each.release and (uses := unmet(project, *each.release)):
             name = package_name(each.release[0])
-            still = (
-                use.versions for use in project.uses if use.package == name and use not in uses
-            )
+            still = (u.versions for u in project.uses if u.package == name and u not in uses)
             versions = intersect([f">={each.release[1]}", *still])
             ports.append(Alternative("code", f"port the code to {name}{versions}{porting(uses)}"))
         else:
@@ -196,9 +170,8 @@ def _older_gpu(request: Requirements, target: Target) -> Iterator[Alternative]:
             gpu = Gpu(row.name, row.capability, Evidence("assumed"))
             machine = replace(target.machine, gpus=(gpu,), driver=Driver())
             if solution_for(request, target._replace(machine=machine)):
-                yield Alternative(
-                    "gpu", f"run it as it is on a {row.name} GPU or older ({row.example})"
-                )
+                summary = f"run it as it is on a {row.name} GPU or older ({row.example})"
+                yield Alternative("gpu", summary)
                 return
 
 
@@ -208,13 +181,9 @@ def _with_notes(project: Project, plan: Plan) -> Plan:
         return plan
     shown = dict(plan.components)
     watched = (pin for pin in plan.setup.pins if is_watched(pin.name) and not has_builds(pin.name))
-    limits = (
-        (pin.name, pin.specifier) for pin in watched if pin.specifier and pin.name not in shown
-    )
+    limits = ((r.name, r.specifier) for r in watched if r.specifier and r.name not in shown)
     manifests = [each for each in project.manifests if _is_used(project, each)]
     notes = [text for manifest in manifests for text in manifest.left_out]
     indexes = (index for each in manifests for index in each.indexes if "/whl/" not in index.text)
-    notes += (
-        f"{index} names another package index, which the plan does not use." for index in indexes
-    )
+    notes += (f"{index} names another index, which the plan does not use." for index in indexes)
     return replace(plan, components=(*plan.components, *limits), gaps=(*plan.gaps, *notes))

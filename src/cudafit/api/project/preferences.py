@@ -49,8 +49,7 @@ def preferred(
 
     if nvcc:
         narrow(
-            f"This machine's nvcc is {nvcc}, so the build is one for CUDA {nvcc.major}.",
-            cuda=nvcc.major,
+            f"The machine's nvcc is {nvcc}, so the build is for CUDA {nvcc.major}.", "", nvcc.major
         )
     for each in _stated(project, name):
         if each not in project.requirements and each.specifier.startswith("=="):

@@ -48,8 +48,5 @@ def rebuild(folder: str, project: Project, paths: Sequence[str], shell: Shell) -
             if home == ".":
                 yield run
             else:
-                yield (
-                    f"({enter} && {run})"
-                    if shell == "posix"
-                    else f"{line(['pushd', home], shell)}; {run}; popd"
-                )
+                by_pushd = f"{line(['pushd', home], shell)}; {run}; popd"
+                yield f"({enter} && {run})" if shell == "posix" else by_pushd

@@ -44,12 +44,10 @@ def with_pins_resolved(subject: Subject, tree: Tree, usual: Version | None) -> S
 
 def _indexes(project: Project, tree: Tree) -> Iterator[str]:
     for manifest in project.manifests:
-        for location in (
-            manifest.indexes if set(manifest.requirements) & set(project.requirements) else ()
-        ):
+        is_used = set(manifest.requirements) & set(project.requirements)
+        for location in manifest.indexes if is_used else ():
             option, _, where = location.text.partition(" ")
             if "://" not in where:
-                where = Path(
-                    tree.host.local(tree.full(posixpath.dirname(location.path))), where
-                ).as_uri()
+                folder = tree.host.local(tree.full(posixpath.dirname(location.path)))
+                where = Path(folder, where).as_uri()
             yield f"{option} {where}"

@@ -50,9 +50,7 @@ def rewritten(text: str, language: str, index: int, goal: Goal) -> str:
 def _edits(text: str, flag_group: ArchFlagGroup, goal: Goal) -> list[_Edit]:
     free = [flag for flag in flag_group.flags if not flag.chosen]
     bad = [flag for flag in free if goal.refused(flag.images)]
-    kept = [
-        target(name) for flag in flag_group.flags if flag not in bad for name in flag.images.sass
-    ]
+    kept = [target(name) for f in flag_group.flags if f not in bad for name in f.images.sass]
     able = [gpu for gpu in goal.gpus if not goal.refused(_images(gpu))]
     todo = [gpu for gpu in able if not any(each.serves(gpu) for each in kept)]
     todo = [] if flag_group.computed and kept else todo
@@ -137,9 +135,8 @@ def _without(
         staying = run[-1:]
         new = _retargeted(text, run[-1], todo.pop(0) if todo else gpu)
         edits.append((run[-1].start, run[-1].end, new))
-    edits += [
-        (a.start, b.start, "") for a, b in pairwise(run) if a in bad and a.end <= staying[-1].start
-    ]
+    gone = ((a, b) for a, b in pairwise(run) if a in bad and a.end <= staying[-1].start)
+    edits += [(a.start, b.start, "") for a, b in gone]
     return [*edits, (staying[-1].end, run[-1].end, "")] if staying[-1] != run[-1] else edits
 
 

@@ -50,9 +50,8 @@ def verify(
         env = replace(env, machine=replace(env.machine, gpus=None, driver=Driver()))
     env = replace(env, probe_runs=run_probes(host, env, device, timeout, progress))
     env = replace(env, gaps=(*env.gaps, *_untried(env, device)))
-    return Verification(
-        add_fixes(_explained(env, _on_cpu if device == "cpu" else evaluate)), device
-    )
+    report = _explained(env, _on_cpu if device == "cpu" else evaluate)
+    return Verification(add_fixes(report), device)
 
 
 def _explained(env: Environment, judged: Callable[[Environment], Report]) -> Report:
@@ -68,9 +67,7 @@ def _explained(env: Environment, judged: Callable[[Environment], Report]) -> Rep
                 causes.setdefault(run.package, finding.problem)
     report = judged(with_output) if with_output.log_matches else plain
     # The user has not seen the harmless messages, and the program is ours.
-    roots = {
-        finding.problem: finding for finding in report.findings if finding.code not in NO_FAULT
-    }
+    roots = {each.problem: each for each in report.findings if each.code not in NO_FAULT}
     for outcome in [finding for finding in roots.values() if finding.code in OUTCOME_CODES]:
         if outcome.subject in causes and (cause := roots.get(causes[outcome.subject])):
             del roots[outcome.problem]
@@ -88,19 +85,14 @@ def _with_output(env: Environment, run: ProbeRun) -> Environment:
 def _on_cpu(env: Environment) -> Report:
     """A package's problems, such as a missing CUDA library, matter here only if they stop it."""
     failed = {run.package: run.failures[0] for run in env.probe_runs if run.failures}
-    no_import = {
-        name for name, probe in failed.items() if (probe.name, probe.result) == ("import", "error")
-    }
+    no_import = {name for name, p in failed.items() if (p.name, p.result) == ("import", "error")}
 
     def matters(outcome: Outcome) -> bool:
         if not (failed and isinstance(outcome, Failed)) or outcome.problem.code == "cpu-only-build":
             return False
         code, subject = outcome.problem.code, outcome.problem.subject
-        return (
-            code in OUTCOME_CODES
-            or subject in (None, *no_import)
-            or (code == "cpu-unsupported" and subject in failed)
-        )
+        stops_it = code == "cpu-unsupported" and subject in failed
+        return stops_it or code in OUTCOME_CODES or subject in (None, *no_import)
 
     return conclude(env, [result for result in run_rules(env) if matters(result.outcome)])
 
@@ -111,12 +103,8 @@ def _untried(env: Environment, device: Device) -> Iterator[Gap]:
     for package, build in env.builds():
         if build.framework and build.framework not in tried:
             why = unable if spec_of(build.framework).probe else "has no probes"
-            yield Gap(
-                f"{package} {why}, so it was not tried.", "package", package.name, decisive=False
-            )
-    has_computed = any(run.package for run in env.probe_runs) and all(
-        run.passed for run in env.probe_runs
-    )
+            yield Gap(f"{package} {why}, so it was not tried.", "package", package.name, False)
+    has_computed = any(r.package for r in env.probe_runs) and all(r.passed for r in env.probe_runs)
     # Without that there is no answer to the question that was asked.
     if not (device == "gpu" and has_computed):
         yield Gap("No framework has passed every probe on a GPU.", "program")

@@ -4,6 +4,7 @@ The answers are worked out here, in double precision and plain Python, so they o
 framework under test, even when it too runs on the CPU.
 """
 
+import itertools
 import math
 import random
 from collections.abc import Sequence
@@ -62,12 +63,9 @@ def reference_ops() -> dict[str, ReferenceOp]:
     product = ReferenceOp("multiply", [first, second], _flat(_times(first, _turned(second))), 1e-3)
     images, filters = numbers.take(math.prod(_IMAGES)), numbers.take(math.prod(_WEIGHTS))
     patches = _patches(images)
-    convolution = ReferenceOp(
-        "convolve",
-        [_shaped(images, _IMAGES), _shaped(filters, _WEIGHTS)],
-        _as_images(_times(_shaped(filters, (_FILTERS, len(patches[0]))), patches)),
-        2e-2,
-    )
+    convolved = _as_images(_times(_shaped(filters, (_FILTERS, len(patches[0]))), patches))
+    operands = [_shaped(images, _IMAGES), _shaped(filters, _WEIGHTS)]
+    convolution = ReferenceOp("convolve", operands, convolved, 2e-2)
     return {
         "kernel": addition,
         "first-operation": addition,
@@ -108,12 +106,8 @@ def _training(numbers: _Numbers, images: list[float]) -> ReferenceOp:
     patches = _patches(images)
     wanted = numbers.matrix(_FILTERS, len(patches))
     weights = [[0.0] * len(patches[0]) for _ in range(_FILTERS)]
-    inputs = [
-        _shaped(_flat(weights), _WEIGHTS),
-        _shaped(images, _IMAGES),
-        _shaped(_as_images(wanted), (_BATCH, _FILTERS, _OUT, _OUT)),
-        _RATE,
-    ]
+    shaped = _shaped(_as_images(wanted), (_BATCH, _FILTERS, _OUT, _OUT))
+    inputs = [_shaped(_flat(weights), _WEIGHTS), _shaped(images, _IMAGES), shaped, _RATE]
     for _ in range(_ROUNDS):
         slopes = [
             [(y - goal) * (1 - y * y) for y, goal in zip(map(math.tanh, row), goals, strict=True)]
@@ -129,12 +123,9 @@ def _training(numbers: _Numbers, images: list[float]) -> ReferenceOp:
 def _patches(images: list[float]) -> Matrix:
     """For each place of the window, the numbers under it."""
     window = range(_WINDOW)
-    return [
-        [image[c][y + dy][x + dx] for c in range(_CHANNELS) for dy in window for dx in window]
-        for image in _shaped(images, _IMAGES)
-        for y in range(_OUT)
-        for x in range(_OUT)
-    ]
+    offsets = list(itertools.product(range(_CHANNELS), window, window))
+    places = itertools.product(_shaped(images, _IMAGES), range(_OUT), range(_OUT))
+    return [[image[c][y + dy][x + dx] for c, dy, dx in offsets] for image, y, x in places]
 
 
 def _as_images(by_filter: Matrix) -> list[float]:

@@ -32,13 +32,8 @@ def cudnn_support(cudnn: Version, cuda_major: int | None) -> CudnnSupport | None
 @cache
 def _support(version: str, cuda_major: int | None) -> CudnnSupport | None:
     cudnn = Version(version)
-    rows = [
-        row
-        for row in cudnn_ranges()
-        if not cudnn.below(row.first)
-        and not row.last.below(cudnn)
-        and (cuda_major is None or row.cuda_major in (None, cuda_major))
-    ]
+    covering = (r for r in cudnn_ranges() if not (cudnn.below(r.first) or r.last.below(cudnn)))
+    rows = [row for row in covering if cuda_major is None or row.cuda_major in (None, cuda_major)]
     if len(rows) < 2:
         return rows[0] if rows else None
     ceilings = [row.highest for row in rows if row.highest]

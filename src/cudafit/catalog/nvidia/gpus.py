@@ -186,9 +186,7 @@ def nearest(text: str) -> tuple[GpuModel, ...]:
     found = sorted({gpu.capability: gpu for gpu in reversed(meant)}.values(), key=meant.index)
     found += meant
     found += [entry.gpu for entry in _entries(model)] if model else []
-    spellings = {
-        " ".join(word for word in _words(gpu.name) if word != "geforce"): gpu for gpu in models()
-    }
+    spellings = {" ".join(w for w in _words(gpu.name) if w != "geforce"): gpu for gpu in models()}
     typed = " ".join(word for word in _words(text[:_LONGEST_NAME]) if word != "geforce")
     found += [spellings[close] for close in get_close_matches(typed, spellings, 5)]
     return tuple(dict.fromkeys(found))[:5]

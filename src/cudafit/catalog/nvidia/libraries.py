@@ -65,11 +65,8 @@ def toolkits_with(name: str) -> tuple[Version, ...]:
         return ()
     os, fold = ("windows", str.lower) if name.lower().endswith(".dll") else ("linux", str)
     rows = [row for row in load("libraries", LibraryNames) if stem in row.stems]
-    return tuple(
-        toolkit.version
-        for toolkit in toolkits()
-        if any(fold(name) in map(fold, row.names(stem, toolkit.version, os)) for row in rows)
-    )
+    names = ((t.version, n) for t in toolkits() for r in rows for n in r.names(stem, t.version, os))
+    return tuple(dict.fromkeys(version for version, own in names if fold(own) == fold(name)))
 
 
 @cache

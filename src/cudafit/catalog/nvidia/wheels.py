@@ -36,9 +36,8 @@ def is_installable(name: str) -> bool:
 
 def wheel_folder(stem: str, cuda_major: int) -> str:
     """Its folder under site-packages/nvidia."""
-    return (
-        "cu13" if cuda_major >= 13 and stem != "cudnn" else _FOLDERS.get(stem.lower(), stem.lower())
-    )
+    stem = stem.lower()
+    return "cu13" if cuda_major >= 13 and stem != "cudnn" else _FOLDERS.get(stem, stem)
 
 
 def toolkit_wheels(stems: Iterable[str], cuda_major: int) -> Requirement:

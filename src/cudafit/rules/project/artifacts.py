@@ -45,14 +45,8 @@ class StaleArtifacts(BuildProblem, frozen=True):
         return "error" if any(sure) else "warning"
 
     def describe(self, env: Environment) -> Description:
-        facts = [
-            Evidence(
-                f"{each.artifact.path} {_why(env, each)}.",
-                each.artifact.path,
-                detail=index >= _MOST_SHOWN,
-            )
-            for index, each in enumerate(self.found)
-        ]
+        found = enumerate((each.artifact.path, _why(env, each)) for each in self.found)
+        facts = [Evidence(f"{p} {why}.", p, detail=i >= _MOST_SHOWN) for i, (p, why) in found]
         if tracked := [each.artifact.path for each in self.found if each.artifact.tracked]:
             facts.append(Evidence(f"git tracks {listed(tracked)}, so --fix does not move that."))
         count = "a file" if len(self.found) == 1 else f"{len(self.found)} files"
@@ -99,11 +93,8 @@ def stale(env: Environment, project: Project) -> list[Stale]:
     # An object does not say which headers it was compiled with, but it went into the library.
     homes = {home(each.artifact) for each in found.values() if each.artifact.framework}
     for artifact in project.artifacts if homes else ():
-        if (
-            artifact.is_object
-            and artifact.path.endswith((".o", ".obj"))
-            and home(artifact) in homes
-        ):
+        is_object = artifact.is_object and artifact.path.endswith((".o", ".obj"))
+        if is_object and home(artifact) in homes:
             found.setdefault(artifact.path, Stale(artifact, "its-library", False))
     return list(found.values())
 

@@ -39,10 +39,8 @@ class CodeNeedsOtherVersion(ProgramProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         name, uses, port = self.name, self.uses, Fix(f"port the code{porting(self.uses)}")
-        facts, fixes = (
-            [*use_facts(uses)],
-            [install(name, intersect(u.versions for u in uses)), port],
-        )
+        facts = [*use_facts(uses)]
+        fixes = [install(name, intersect(use.versions for use in uses)), port]
         summary = f"{name} {self.version} cannot run this code"
         effect = "So it fails with an ImportError or AttributeError, or does not compile."
         if name == "python":
@@ -107,9 +105,8 @@ class ProjectHidesGpu(ProgramProblem, frozen=True):
     def describe(self, env: Environment) -> Description:
         count = len(env.machine.gpus or ())
         own = "only GPU 0" if count == 1 else f"GPUs 0 to {count - 1}"
-        facts = [
-            e.fact(f"sets it to {e.text!r}", i >= _MOST_SHOWN) for i, e in enumerate(self.locations)
-        ]
+        numbered = enumerate(self.locations)
+        facts = [at.fact(f"sets it to {at.text!r}", i >= _MOST_SHOWN) for i, at in numbered]
         return Description(
             "the project sets CUDA_VISIBLE_DEVICES so that it hides every GPU",
             [*facts, Evidence(f"The machine has {own}.")],
@@ -179,9 +176,7 @@ def _still_to_install(env: Environment, project: Project) -> Iterator[Problem]:
     has_framework = project.frameworks and env.framework(project.frameworks[0])
     for name in dict.fromkeys(use.package for use in old) if has_framework else ():
         if spec_of(name).kind != "framework" and env.package(name) is None:
-            yield CodeNeedsOtherVersion(
-                name, None, tuple(use for use in old if use.package == name)
-            )
+            yield CodeNeedsOtherVersion(name, None, tuple(u for u in old if u.package == name))
 
 
 def _mixed(env: Environment, project: Project) -> Problem | None:
@@ -199,12 +194,9 @@ def _mixed(env: Environment, project: Project) -> Problem | None:
 
 def _cpu_builds(project: Project) -> Problem | None:
     own = [each for each in project.requirements if spec_of(each.name).has_gpu_code]
-    locations = [
-        r.origin
-        for r in own
-        if (r.name.endswith("-cpu") or ("+cpu" in r.specifier and not project.is_planned))
-        and not r.marker
-    ]
+    tagged = (each for each in own if "+cpu" in each.specifier and not project.is_planned)
+    named = (each for each in own if each.name.endswith("-cpu"))
+    locations = [each.origin for each in (*named, *tagged) if not each.marker]
     paths = {each.origin.path for each in own}
     indexes = (index for each in project.manifests if each.path in paths for index in each.indexes)
     locations += (index for index in indexes if index.text.rstrip("/").endswith("/whl/cpu"))
@@ -221,9 +213,7 @@ def scripts_keep_gpu_visible(env: Environment, project: Project) -> Outcomes:
 
     # A script that starts a job on each of several GPUs is plainly for a larger machine.
     launchers = {each.path for each in project.device_settings if not hides(each)}
-    found = tuple(
-        each for each in project.device_settings if hides(each) and each.path not in launchers
-    )
+    found = tuple(s for s in project.device_settings if hides(s) and s.path not in launchers)
     numbered = any(each.text[:1].isdigit() and each.path.endswith(".py") for each in found)
     problem = ProjectHidesGpu(found, "error" if numbered else "warning")
     yield Failed(problem) if gpus and found else Passed()

@@ -45,9 +45,7 @@ class FlagProblem(BuildProblem, frozen=True):
             yield Evidence(f"There are {more} more such places.")
         for group in env.project.flag_groups if env.project and self.severity == "warning" else ():
             if group.path == "setup.py" and group.framework and not group.flags:
-                words = (
-                    f"leaves the targets to {group.framework}, so `pip install .` is not affected"
-                )
+                words = f"leaves the targets to {group.framework}, so `pip install .` works"
                 yield Location(group.path, group.line, "").fact(words)
 
     def fixes(self, env: Environment, gpu: Gpu | None = None) -> list[Fix]:
@@ -55,13 +53,8 @@ class FlagProblem(BuildProblem, frozen=True):
             summary = f"unset the variable, so that {by_shell.framework} builds for this GPU"
             return [Fix(summary, (), (SetVariable(by_shell.setting),))]
         edits = tuple(EditFile(group.path, group.line) for group in self.groups)
-        fixes = [
-            Fix(
-                "run this again with --fix, to rewrite the flags and move old build output aside",
-                (),
-                edits,
-            )
-        ]
+        summary = "run this again with --fix, to rewrite the flags and move old build output aside"
+        fixes = [Fix(summary, (), edits)]
         if gpu and gpu.capability and env.project:
             paths = [each.path for each in env.project.artifacts if made_by(each, self.groups)]
             then = f", delete {listed(paths)}, and build again" if paths else ""
@@ -94,10 +87,8 @@ class FlagsMissGpu(FlagProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         # Without a line, they get no annotation as if they were at fault.
-        right = (
-            Evidence(f"{g} disagrees, and is right: {in_words(g.images())}.")
-            for g in self.right[:2]
-        )
+        groups = self.right[:2]
+        right = (Evidence(f"{g} disagrees, and is right: {in_words(g.images())}.") for g in groups)
         return Description(
             f"the flags in {self.where} leave this GPU out",
             [capability_fact(self.gpu), *self.facts(env), *right],
@@ -139,19 +130,12 @@ class FlagsDisagree(FlagProblem, frozen=True):
 
 
 def in_words(images: Fatbins) -> str:
-    sass, ptx = (
-        listed(f"{target(name).capability}{target(name).suffix}" for name in names)
-        for names in (images.sass, images.ptx)
-    )
+    targets = ([*map(target, names)] for names in (images.sass, images.ptx))
+    sass, ptx = (listed(f"{each.capability}{each.suffix}" for each in own) for own in targets)
     if not sass:
         return f"{ptx}, as PTX only"
-    return (
-        f"{sass}, with PTX"
-        if sass == ptx
-        else f"{sass}, with PTX for {ptx}"
-        if ptx
-        else f"{sass}, no PTX"
-    )
+    which = "" if sass == ptx else f" for {ptx}"
+    return f"{sass}, with PTX{which}" if ptx else f"{sass}, no PTX"
 
 
 def level(group: ArchFlagGroup, capability: Version) -> Support | None:
@@ -176,9 +160,7 @@ def toolkit_at(project: Project, group: ArchFlagGroup, usual: Version | None) ->
 def flags_suit(env: Environment, project: Project) -> Outcomes:
     for group in project.flag_groups:
         if group.computed and not (group.flags or group.framework) and group.role == "main":
-            text = (
-                f"{group} computes its GPU architectures at build time, so they were not checked."
-            )
+            text = f"{group} computes its architectures at build time, so they were not checked."
             yield Unknown("gpu-code", text, decisive=False)
     yield from failed_or_passed(_problems(env, project))
 
@@ -208,10 +190,8 @@ def _for_gpu(
     capability: Version,
     cuda: Version | None,
 ) -> Iterator[Problem]:
-    missing, by_ptx, native = (
-        tuple(group for group in groups if level(group, capability) == kind)
-        for kind in ("none", "jit", "native")
-    )
+    kinds = ("none", "jit", "native")
+    missing, by_ptx, native = (tuple(g for g in groups if level(g, capability) == k) for k in kinds)
     if missing:
         yield FlagsMissGpu(missing, gpu, tuple(group for group in native if group.role == "main"))
     made, read = (each and ptx_isa_of(each) for each in (cuda, driver_cuda_version(env.machine)))

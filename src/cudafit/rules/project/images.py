@@ -154,10 +154,11 @@ def _against_wheel(
     # What pip takes for an open range depends on the image's Python.
     is_bounded = spec.name_decides_build or any(op in pin.specifier for op in ("==", "<", "~"))
     rows = find_builds(pin) if is_bounded and spec.kind == "framework" else []
+    is_tagged = "+" in pin.specifier
     own = (
         r
         for r in rows
-        if r.name == pin.name and r.is_for(linux) and ("+" in pin.specifier) == ("+" in r.version)
+        if r.name == pin.name and r.is_for(linux) and is_tagged == ("+" in r.version)
     )
     package = next((row.package() for row in own), None)
     if not (package and package.build and package.build.cuda and stage.cuda):

@@ -38,12 +38,10 @@ class NamedToolkitMissing(ProgramProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         wanted, calls = toolkit_to_use(env), self.severity == "error"
-        there = (
-            t.path for t in env.machine.tools or () if t.name == "toolkit" and t.version == wanted
-        )
-        folder = (
-            next(there, None) or f"the folder of {f'CUDA {wanted}' if wanted else 'your toolkit'}"
-        )
+        toolkits = (tool for tool in env.machine.tools or () if tool.name == "toolkit")
+        there = (tool.path for tool in toolkits if tool.version == wanted)
+        toolkit = f"CUDA {wanted}" if wanted else "your toolkit"
+        folder = next(there, None) or f"the folder of {toolkit}"
         return Description(
             "the build names a CUDA folder that this machine lacks",
             [each.fact(f"names {each.text}") for each in self.locations[:_MOST_SHOWN]],
@@ -105,10 +103,8 @@ def named_tools_suit(env: Environment, project: Project) -> Outcomes:
         text = "That machine's nvcc is not known. Give --cuda."
         yield Unknown("toolkit", text, decisive=toolkit_to_use(env) is None)
     absent = [tool for tool in project.named if tool.present is False and project.compiles]
-    nvccs, folders, compilers = (
-        tuple(tool.location for tool in absent if tool.kind == kind)
-        for kind in ("nvcc", "toolkit", "compiler")
-    )
+    kinds = ("nvcc", "toolkit", "compiler")
+    nvccs, folders, compilers = (tuple(t.location for t in absent if t.kind == k) for k in kinds)
     problems: list[Problem | None] = [*map(EmptySubmodule, project.empty_submodules)]
     if nvccs or folders:
         problems.append(NamedToolkitMissing(nvccs + folders, "error" if nvccs else "warning"))
@@ -125,7 +121,8 @@ def _abi(env: Environment, project: Project) -> Problem | None:
     # gcc has defaulted to the new ABI since 5.
     gcc = env.machine.tool("gcc")
     default = not (gcc and gcc.version and gcc.version.major < 5)
+    flags = project.abi_flags
     wrong = tuple(
-        f for f in project.abi_flags if (default if f.cxx11 is None else f.cxx11) != cxx11
+        each for each in flags if (default if each.cxx11 is None else each.cxx11) != cxx11
     )
     return OtherCxxAbi(wrong, package, cxx11) if wrong and cxx11 is not None else None

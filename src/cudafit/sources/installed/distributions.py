@@ -70,9 +70,8 @@ def distributions(
     """In import order."""
     host = files.host
     records = host.names(host.join(interpreter.python.prefix or "", "conda-meta"))
-    from_conda = {
-        (normalised(n), v) for n, v, _ in (r.rsplit("-", 2) for r in records if r.count("-") > 1)
-    }
+    parts = (record.rsplit("-", 2) for record in records if record.count("-") > 1)
+    from_conda = {(normalised(name), version) for name, version, _ in parts}
     seen = set()
     for folder in folders:
         entries = [host.join(folder, name) for name in host.names(folder)]

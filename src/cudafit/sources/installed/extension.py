@@ -25,11 +25,7 @@ _MOST_PRELOAD_ROUNDS = 5
 @cache
 def framework_of(name: str) -> str | None:
     """The framework that has a library of this name."""
-    own = (
-        spec
-        for spec in frameworks()
-        if spec.extensions and re.fullmatch(spec.extensions.libraries, name)
-    )
+    own = (s for s in frameworks() if s.extensions and re.fullmatch(s.extensions.libraries, name))
     return next((spec.name for spec in own), None)
 
 
@@ -37,15 +33,12 @@ def gpu_libraries(contents: Contents) -> dict[str, Binary]:
     """Its own libraries that have anything to do with CUDA or a framework."""
     # NVIDIA's wheels are judged where a package loads them.
     plain = set(contents.libraries("nvidia/*")) - set(contents.libraries("*.cpython-*", "*.pyd"))
-    binaries = (
-        (path, contents.binary(path)) for path in base.own_libraries(contents) if path not in plain
-    )
-    return {
-        path: binary
-        for path, binary in binaries
-        if binary
-        and (binary.code or any(library_stem(n) or framework_of(n) for n in binary.needed))
+    binaries = ((p, contents.binary(p)) for p in base.own_libraries(contents) if p not in plain)
+    read = {path: binary for path, binary in binaries if binary}
+    needs = {
+        path: any(library_stem(n) or framework_of(n) for n in read[path].needed) for path in read
     }
+    return {path: binary for path, binary in read.items() if binary.code or needs[path]}
 
 
 def describe(
@@ -168,9 +161,8 @@ def for_python(paths: list[str], python: Python) -> tuple[list[str], list[str]]:
 
     def foreign(path: str) -> bool:
         tag = _PYTHON_TAG.search(base_name(path))
-        return bool(
-            tag and python.version and Version(f"{tag[1]}.{tag[2]}") != python.version.cut(2)
-        )
+        own = python.version and python.version.cut(2)
+        return bool(tag and own and Version(f"{tag[1]}.{tag[2]}") != own)
 
     def module(path: str) -> str:
         return f"{folder_name(path)}/{base_name(path).partition('.')[0]}"

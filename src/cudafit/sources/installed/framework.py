@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
+from itertools import product
 from typing import NamedTuple
 
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
@@ -115,13 +116,8 @@ def preload(process: Process, paths: Iterable[str]) -> None:
 def wheel_libraries(context: LoadContext, name: str) -> list[str]:
     """Where NVIDIA's wheels have put a library; `name` may be a pattern."""
     folders = ("bin", "bin/*") if context.host.windows else ("lib",)
-    return [
-        path
-        for site in context.interpreter.sites
-        for folder in folders
-        for top in ("nvidia/*", "cusparselt")
-        for path in context.host.glob(site, f"{top}/{folder}/{name}")
-    ]
+    places = product(context.interpreter.sites, folders, ("nvidia/*", "cusparselt"))
+    return [p for site, sub, top in places for p in context.host.glob(site, f"{top}/{sub}/{name}")]
 
 
 def xla_tools(context: LoadContext, beside: list[str]) -> tuple[Tool, ...]:
@@ -132,15 +128,12 @@ def xla_tools(context: LoadContext, beside: list[str]) -> tuple[Tool, ...]:
     for site in context.interpreter.sites:
         roots += [(root, "the environment") for root in host.glob(site, "nvidia/cu*")]
     roots += [(root, "the package") for root in beside]
-    roots += [
-        (host.variables.get(name, ""), name) for name in ("CUDA_ROOT", "CUDA_HOME", "CUDA_DIR")
-    ]
+    roots += [(host.variables.get(n, ""), n) for n in ("CUDA_ROOT", "CUDA_HOME", "CUDA_DIR")]
     roots.append(("/usr/local/cuda", "the usual place"))
     roots = [(root, via) for root, via in roots if root]
     places = [(host.join(root, "bin", host.program_name("ptxas")), via) for root, via in roots]
     places += [(path, "PATH") for path in host.programs("ptxas")]
     tools = [program(host, "ptxas", *p) for p in [p for p in places if host.is_file(p[0])][:1]]
-    devices = [
-        Tool("libdevice", path, via=via) for root, via in roots if (path := libdevice(host, root))
-    ]
+    found = ((libdevice(host, root), via) for root, via in roots)
+    devices = [Tool("libdevice", path, via=via) for path, via in found if path]
     return (*tools, *devices[:1])

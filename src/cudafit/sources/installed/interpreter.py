@@ -116,9 +116,8 @@ def find_conda(host: Host) -> str | None:
     # An initialised conda or micromamba is a function of the shell, and says where its program is.
     told = (host.name(host.variables.get(name, "")) for name in ("CONDA_EXE", "MAMBA_EXE"))
     active = {name.lower().removesuffix(".exe") for name in told}
-    return next(
-        (n for n in ("conda", "mamba", "micromamba") if n in active or host.programs(n)), None
-    )
+    names = ("conda", "mamba", "micromamba")
+    return next((name for name in names if name in active or host.programs(name)), None)
 
 
 def _python_in(host: Host, folder: str) -> str | None:
@@ -161,9 +160,8 @@ def _from_layout(host: Host, executable: str) -> dict[str, list[str]]:
     """What the probe would have said, for an interpreter that is embedded or will not run."""
     folder = host.parent(executable)
     prefix = host.parent(folder) if host.name(folder).lower() in ("bin", "scripts") else folder
-    config = dict(
-        re.findall(r"([\w-]+) *= *(.*)", host.text(host.join(prefix, "pyvenv.cfg")) or "")
-    )
+    settings = host.text(host.join(prefix, "pyvenv.cfg")) or ""
+    config = dict(re.findall(r"([\w-]+) *= *(.*)", settings))
     home = config.get("home", folder).strip()
     base = home if host.windows else host.parent(home)
     version = config.get("version") or config.get("version_info") or ""

@@ -77,11 +77,8 @@ class Libraries:
         host, path = self._host, place.path
         own = (p for p in self.installed(host.name(path)) if host.real(p) == host.real(path))
         listed = next(own, None)
-        owners = (
-            [d.package for d in last_writer_first(host, self._owners[listed], listed)]
-            if listed
-            else []
-        )
+        writers = last_writer_first(host, self._owners[listed], listed) if listed else []
+        owners = [each.package for each in writers]
         binary = None
         if with_code and _HOLDS_CODE.fullmatch(host.name(path)):
             binary = self._files.binary(path, code=True)
@@ -108,11 +105,8 @@ class Libraries:
         core = host.join(host.parent(path), cudnn_part(name, part)) if part else path
         if not host.is_file(core):
             return None
-        if (
-            symbol
-            and (data := self._files.bytes_at(core, symbol, 4))
-            and data[2:3] == bytes([major])
-        ):
+        data = self._files.bytes_at(core, symbol, 4) if symbol else None
+        if data and data[2:3] == bytes([major]):
             return Version.of(*data[2::-1])
         if number := constant_result(self._files.bytes_at(core, "cudnnGetVersion", 16)):
             scale = 1000 if number < 10000 else 10000
@@ -125,9 +119,7 @@ class Libraries:
         paths = [path for path in self._owners if wanted in path.lower()]
         for folder in dict.fromkeys([*searched, *self._folders]):
             paths += [host.join(folder, n) for n in host.names(folder) if wanted in n.lower()]
-        paths += [
-            p for key, found in self._files.ld_cache().items() if wanted in key for p in found
-        ]
+        paths += [p for key, own in self._files.ld_cache().items() if wanted in key for p in own]
         paths = [path for path in paths if family(host.name(path)) == wanted and host.is_file(path)]
 
         def rank(path: str) -> tuple[bool, bool, int]:
@@ -138,9 +130,7 @@ class Libraries:
         for path in sorted(paths, key=rank):
             if "stubs" not in path:
                 distinct.setdefault(host.real(path), path)
-        return tuple(
-            self.library(Place(path, "")) for path in list(distinct.values())[:_MOST_NEARBY]
-        )
+        return tuple(self.library(Place(p, "")) for p in list(distinct.values())[:_MOST_NEARBY])
 
     def _key(self, name: str) -> str:
         return name.lower() if self._host.windows else name

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
 from cudafit.loader.process import Lookup, Process
 from cudafit.loader.search import Loaded, Place
@@ -21,11 +23,9 @@ _NAMES_KEPT = 3
 
 def open_cudnn_parts(process: Process, libraries: Libraries) -> None:
     host = process.files.host
-    dispatchers = {
-        lookup.found: lookup.optional
-        for lookup in sorted(process.lookups, key=lambda lookup: not lookup.optional)
-        if lookup.found and family(host.name(lookup.name)) in ("libcudnn", "cudnn")
-    }
+    lookups = sorted(process.lookups, key=lambda lookup: not lookup.optional)
+    of_cudnn = (each for each in lookups if family(host.name(each.name)) in ("libcudnn", "cudnn"))
+    dispatchers = {lookup.found: lookup.optional for lookup in of_cudnn if lookup.found}
     for dispatcher, optional in dispatchers.items():
         name = host.name(dispatcher.path)
         needed, extra = _CUDNN_PARTS.get(number_in_name(name) or 0, ((), ()))
@@ -34,11 +34,8 @@ def open_cudnn_parts(process: Process, libraries: Libraries) -> None:
             wanted = cudnn_part(name, part)
             # cuDNN 9 first tries the name with its whole version.
             exact = f"{wanted.rpartition('.')[0]}.{version}"
-            if (
-                version
-                and version.major > 8
-                and any(process.copies(process.places(exact, dispatcher)))
-            ):
+            is_split = version and version.major > 8
+            if is_split and any(process.copies(process.places(exact, dispatcher))):
                 wanted = exact
             process.open(wanted, dispatcher, optional=optional or part in extra, lazy=True)
 
@@ -68,13 +65,10 @@ def _link(process: Process, lookup: Lookup, libraries: Libraries) -> NeededLibra
     if lookup.found is None:
         searched = tuple(dict.fromkeys(host.absolute(host.parent(place.path)) for place in places))
         nearby = libraries.nearby(name, searched)
-        return NeededLibrary(
-            name, asker, lookup.optional, "missing", searched=searched, nearby=nearby
-        )
+        link = NeededLibrary(name, asker, lookup.optional, "missing")
+        return replace(link, searched=searched, nearby=nearby)
     winner = libraries.library(lookup.found, with_code=True)
-    losers = tuple(
-        libraries.library(place) for place in _losers(process, lookup.found, places, libraries)
-    )
+    losers = tuple(map(libraries.library, _losers(process, lookup.found, places, libraries)))
     return NeededLibrary(name, asker, lookup.optional, "found", winner, losers)
 
 
@@ -106,15 +100,9 @@ def _unbound(process: Process, miss: Miss, libraries: Libraries) -> UndefinedSym
         return None
     library = library or _named_after(names[0], asker)
     winner = asker.needs.get(library or "")
-    return UndefinedSymbols(
-        asker.path,
-        names[:_NAMES_KEPT],
-        len(names),
-        library,
-        libraries.library(winner) if winner else None,
-        provider,
-        miss.opening.optional,
-    )
+    kept, loaded = names[:_NAMES_KEPT], libraries.library(winner) if winner else None
+    optional = miss.opening.optional
+    return UndefinedSymbols(asker.path, kept, len(names), library, loaded, provider, optional)
 
 
 def _named_after(symbol: str, asker: Loaded) -> str | None:

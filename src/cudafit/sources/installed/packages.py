@@ -34,9 +34,8 @@ class InstalledPackages(NamedTuple):
 
 def _is_for_gpu(requirement: Requirement) -> bool:
     name = requirement.name
-    return not extra_of(requirement) and (
-        spec_of(name).has_gpu_code or name.startswith(("nvidia", "cuda"))
-    )
+    is_gpu_package = spec_of(name).has_gpu_code or name.startswith(("nvidia", "cuda"))
+    return is_gpu_package and not extra_of(requirement)
 
 
 def start_process(files: Files, interpreter: Interpreter) -> Process:
@@ -62,12 +61,8 @@ class _Reader:
         self._files, self._host = files, host = process.files, process.files.host
         self._folders = folders = import_path(host, interpreter.sites)
         self._found = list(distributions(files, folders, interpreter))
-        self._packages = [
-            d.read_metadata(host)
-            if is_watched(d.package.name) or not d.package.version
-            else d.package
-            for d in self._found
-        ]
+        own = ((d, is_watched(d.package.name) or not d.package.version) for d in self._found)
+        self._packages = [d.read_metadata(host) if matters else d.package for d, matters in own]
         roots = toolkit_roots(host, interpreter.python.prefix)
         toolkits = [folder for root, _ in roots for folder in library_folders(host, root)]
         libraries = Libraries(files, self._found, toolkits)
@@ -115,14 +110,12 @@ class _Reader:
         except Exception as error:
             # A layout that no reader foresaw must not cost the user the rest of the report.
             package = self._packages[index]
-            self._gaps.append(
-                Gap(f"{package} could not be read: {error!r}.", "package", package.name)
-            )
+            text = f"{package} could not be read: {error!r}."
+            self._gaps.append(Gap(text, "package", package.name))
 
     def _package(self, name: str) -> Package | None:
-        return next(
-            (d.read_metadata(self._host) for d in self._found if d.package.name == name), None
-        )
+        own = (each for each in self._found if each.package.name == name)
+        return next((each.read_metadata(self._host) for each in own), None)
 
     def _frameworks(self, active: list[int]) -> dict[int, str | None]:
         """Packages such as onnxruntime and onnxruntime-gpu write the same files; the last wins."""
@@ -159,9 +152,8 @@ class _Reader:
 
     def _extension(self, index: int) -> None:
         found = self._found[index]
-        if self._host.platform == "macos" or not (
-            binaries := extension.gpu_libraries(found.contents)
-        ):
+        binaries = {} if self._host.platform == "macos" else extension.gpu_libraries(found.contents)
+        if not binaries:
             return
         package = found.read_metadata(self._host)
         cuda = next((build.cuda for _, build in self._loaded.values() if build.cuda), None)
@@ -171,14 +163,8 @@ class _Reader:
         )
         # A framework that it requires is imported first, and has loaded its own CUDA libraries.
         required = (each.name for each in parse_requirements(package.requires))
-        first = next(
-            (
-                name
-                for name in required
-                if spec_of(name).extensions and not spec_of(name).uses_system_cuda
-            ),
-            "",
-        )
+        bases = (name for name in required if spec_of(name).extensions)
+        first = next((name for name in bases if not spec_of(name).uses_system_cuda), "")
         start = self._loaded.get(build.extends or first)
         process, preloaded = extension.load(
             self._context, start[0] if start else self._context.process, build, paths
@@ -195,9 +181,8 @@ class _Reader:
         links = tuple(
             replace(k, part_of_framework=bool(extension.framework_of(k.name))) for k in links
         )
-        self._packages[index] = replace(
-            package, build=replace(build, links=links, undefined=undefined)
-        )
+        build = replace(build, links=links, undefined=undefined)
+        self._packages[index] = replace(package, build=build)
 
     def _note_damage(self, index: int, paths: Iterable[str]) -> None:
         package = self._packages[index]

@@ -58,9 +58,8 @@ def read_setups(
 
 def exit_status_matches(status: int | None) -> tuple[LogMatch, ...]:
     """A program that the system kills prints nothing. A shell around it adds 128 to the signal."""
-    number = (
-        -status if status and status < 0 else status - 128 if status and status < 256 else status
-    )
+    status = status or 0
+    number = -status if status < 0 else status - 128 if status < 256 else status
     words = _DEATHS.get(number or 0)
     said = Evidence(f'The program ended with "{words}".')
     found = read_messages(Text([Line(1, words)])).log_matches if words else ()

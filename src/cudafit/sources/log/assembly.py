@@ -21,13 +21,8 @@ _SYSTEMS: tuple[Os, ...] = ("wsl", "windows", "linux", "macos")
 
 def given_facts(overrides: MachineOverrides) -> Iterator[Fact]:
     """These decide which build a version means, so they cannot wait for `apply_overrides`."""
-    given = {
-        "os": overrides.os,
-        "arch": overrides.arch,
-        "python": overrides.python,
-        "toolkit": overrides.cuda,
-        "cudnn": overrides.cudnn,
-    }
+    given = {"os": overrides.os, "arch": overrides.arch, "python": overrides.python}
+    given |= {"toolkit": overrides.cuda, "cudnn": overrides.cudnn}
     return (Fact(kind, str(value), 0, Trust.GIVEN) for kind, value in given.items() if value)
 
 
@@ -37,25 +32,16 @@ def assembled(
     hardware = MachineOverrides(gpus=overrides.gpus, driver=overrides.driver)
     machine = apply_overrides(Environment(_machine(facts)), hardware).machine
     packages = Packages(facts, machine).read()
-    assumed = (
-        f"{package} is a build for CUDA {package.build.cuda}."
-        for package in packages
-        if package.basis == "guessed" and package.build and package.build.cuda
+    guessed = (
+        (each, each.build.cuda) for each in packages if each.basis == "guessed" and each.build
     )
-    marked = (
-        replace(log_match, values=(*log_match.values, ("installed", "yes")))
-        if is_installed(log_match.value("missing") or "", facts, machine)
-        else log_match
-        for log_match in log_matches
-    )
-    return Environment(
-        machine,
-        Python(facts.version("python"), kind="conda" if facts.first("conda") else None),
-        packages,
-        compiling=facts.first("compiling") is not None,
-        log_matches=tuple(marked),
-        assumed=tuple(assumed),
-    )
+    assumed = (f"{package} is a build for CUDA {cuda}." for package, cuda in guessed if cuda)
+    there = [m for m in log_matches if is_installed(m.value("missing") or "", facts, machine)]
+    mark = ("installed", "yes")
+    marked = (replace(m, values=(*m.values, mark)) if m in there else m for m in log_matches)
+    python = Python(facts.version("python"), kind="conda" if facts.first("conda") else None)
+    env = Environment(machine, python, packages, compiling=facts.first("compiling") is not None)
+    return replace(env, log_matches=tuple(marked), assumed=tuple(assumed))
 
 
 def _machine(facts: Facts) -> Machine:
@@ -64,9 +50,8 @@ def _machine(facts: Facts) -> Machine:
     rows = (architecture(gpu.capability) for gpu in gpus or () if gpu.capability)
     jetson = next((row.example for row in rows if row and row.integrated), None)
     source = facts.first("driver", "driver_cuda")
-    driver = Driver(
-        facts.version("driver"), _known(facts, "driver_cuda"), source and facts.origin(source)
-    )
+    origin = facts.origin(source) if source else None
+    driver = Driver(facts.version("driver"), _known(facts, "driver_cuda"), origin)
     if driver.version and (level := driver_level(driver.version, os or "linux")):
         # People take the CUDA version of a compat library, or of their toolkit, for the driver's.
         driver = replace(driver, cuda=driver.cuda if driver.cuda == level else None)

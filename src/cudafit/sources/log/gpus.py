@@ -90,8 +90,7 @@ def gpus_of(facts: Facts) -> tuple[Gpu, ...] | None:
     names = {fact.value: fact for fact in reversed(facts.of("gpu"))}
     chosen = {fact.value: names.get(fact.value, fact) for fact in printed or facts.best("gpu")}
     gpus = (
-        Gpu(fact.detail or f"GPU {value}", Version(value), facts.origin(fact))
-        for value, fact in chosen.items()
+        Gpu(f.detail or f"GPU {own}", Version(own), facts.origin(f)) for own, f in chosen.items()
     )
     return tuple(gpus) or None
 

@@ -25,8 +25,5 @@ def may_match(patterns: tuple[str, ...], data: bytes) -> Sequence[int]:
     """The places of the patterns, in RE2's syntax and ignoring case, that are worth trying."""
     vocabulary = " ".join({*_WORD.findall(data.lower().decode("latin-1"))})
     has = vocabulary.__contains__
-    return [
-        index
-        for index, alternatives in enumerate(_needed_words(patterns))
-        if any(all(map(has, words)) for words in alternatives)
-    ]
+    needed = enumerate(_needed_words(patterns))
+    return [index for index, own in needed if any(all(map(has, words)) for words in own)]

@@ -40,12 +40,8 @@ def is_installed(path: str, facts: Facts, machine: Machine) -> bool:
 def lost_libraries(facts: Facts, machine: Machine) -> list[str]:
     """Those of NVIDIA's that the loader did not find, and that nothing says are installed."""
     names = dict.fromkeys(base_name(fact.value) for fact in facts.of("named_missing"))
-    return [
-        name
-        for name in names
-        if library_stem(name) not in (None, *_OF_THE_DRIVER)
-        and not is_installed(name, facts, machine)
-    ]
+    own = (name for name in names if library_stem(name) not in (None, *_OF_THE_DRIVER))
+    return [name for name in own if not is_installed(name, facts, machine)]
 
 
 def without(build: Build, lost: list[str], facts: Facts, machine: Machine) -> Build:
@@ -63,9 +59,7 @@ def _answered(link: NeededLibrary, facts: Facts, machine: Machine) -> NeededLibr
     kinds = ("toolkit", "nvcc", "cuda") if machine.cuda else ()
     cudas = [machine.cuda, *(Version(fact.value) for kind in kinds for fact in facts.of(kind))]
     tries = [answered(link, cuda, machine.cudnn, _STATED) for cuda in cudas]
-    tries += [
-        replace(link, state="found", found=Library(link.name, via))
-        for kind, via in (("present", _STATED), ("opened", "the log"))
-        if facts.says(kind, link.name)
-    ]
+    for kind, via in (("present", _STATED), ("opened", "the log")):
+        if facts.says(kind, link.name):
+            tries.append(replace(link, state="found", found=Library(link.name, via)))
     return next((each for each in tries if each.state == "found"), tries[0])

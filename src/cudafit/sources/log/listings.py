@@ -27,6 +27,5 @@ def listing_facts(text: Text, prose: Text) -> Iterator[Fact]:
     # Of several toolkits that have these names, any answers a package's links alike.
     if fitting := toolkits_for(NeededLibrary(name, "") for name in files):
         trust = Trust.PRINTED if len(fitting) == 1 else Trust.HINTED
-        yield Fact(
-            "toolkit" if len(fitting) == 1 else "cuda", str(fitting[0]), min(files.values()), trust
-        )
+        kind = "toolkit" if len(fitting) == 1 else "cuda"
+        yield Fact(kind, str(fitting[0]), min(files.values()), trust)

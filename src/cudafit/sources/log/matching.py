@@ -66,10 +66,9 @@ def candidates(data: bytes) -> list[int]:
 
 def read_messages(text: Text) -> Messages:
     rows = signatures()
+    likely = (rows[index] for index in may_match(tuple(row.written for row in rows), text.data))
     matches = [
-        _Match(rows[index].message, hit)
-        for index in may_match(tuple(row.written for row in rows), text.data)
-        for hit in text.find(rows[index].pattern, _MOST_OF_A_ROW)
+        _Match(r.message, hit) for r in likely for hit in text.find(r.pattern, _MOST_OF_A_ROW)
     ]
     found: dict[object, LogMatch] = {}
     for message, hit in sorted(_most_specific(matches), key=lambda match: match.hit.start):
@@ -95,11 +94,9 @@ def _most_specific(matches: list[_Match]) -> list[_Match]:
     taken: list[_Match] = []
     for match in sorted(matches, key=lambda match: match.hit.start - match.hit.end):
         start, end = match.hit.start, match.hit.end
-        if match.message.kind != "context" and not any(
-            min(end, other.hit.end) - max(start, other.hit.start) > (end - start) / 2
-            and _strength(other.message) >= _strength(match.message)
-            for other in taken
-        ):
+        hits = (o.hit for o in taken if _strength(o.message) >= _strength(match.message))
+        overlaps = (min(end, hit.end) - max(start, hit.start) for hit in hits)
+        if match.message.kind != "context" and max(overlaps, default=0) <= (end - start) / 2:
             taken.append(match)
     return kept + taken
 

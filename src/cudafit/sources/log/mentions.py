@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from cudafit.catalog.specs import PackageSpec, arch_variables, frameworks, spec_of, specs
 from cudafit.model.requirement import normalised
@@ -12,9 +13,8 @@ from cudafit.sources.log.versions import IS
 
 def _pattern(spec: PackageSpec) -> str:
     names = (spec.name, *spec.aliases, *spec.distributions)
-    return spec.mention or "|".join(
-        name.replace("-", "[-_]") for name in sorted(names, key=len)[::-1]
-    )
+    longest_first = sorted(names, key=len)[::-1]
+    return spec.mention or "|".join(name.replace("-", "[-_]") for name in longest_first)
 
 
 def _any_of(own: Iterable[PackageSpec]) -> str:
@@ -87,9 +87,7 @@ def package_facts(text: Text, prose: Text) -> Iterator[Fact]:
             yield from _package(hit, trust)
     for spec in specs():
         images = [rf"\b{spec.image.name}:(\d[\d.]*\d)"] if spec.image else []
-        for hit in (
-            hit for pattern in (*spec.version_banners, *images) for hit in text.find(pattern)
-        ):
+        for hit in chain.from_iterable(map(text.find, (*spec.version_banners, *images))):
             numbers = (number for part in hit.groups() for number in part.split(".") if number)
             version = ".".join(number.lstrip("0") or "0" for number in numbers)
             yield Fact("package", version, hit.number, Trust.PRINTED, spec.name)
@@ -149,6 +147,5 @@ def origin_facts(text: Text, prose: Text) -> Iterator[Fact]:
         yield Fact("arch_list", hit[1].strip(", ."), hit.number, Trust.STATED)
     flag = r"-(?:arch[ =]+(?:to )?(?:sm|compute)_\d+[af]?|gencode[ =]+arch=compute_\w+,code=\S+)"
     for hit in text.find(flag, 40):
-        yield Fact(
-            "arch_flag", hit[0].replace(" to ", " ").rstrip(",.)`"), hit.number, Trust.STATED
-        )
+        written = hit[0].replace(" to ", " ").rstrip(",.)`")
+        yield Fact("arch_flag", written, hit.number, Trust.STATED)

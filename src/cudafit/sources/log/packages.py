@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -43,9 +44,7 @@ class Packages:
             families.setdefault(family_name(name), []).append(fact)
         found = [package for facts in families.values() for package in self._family(facts)]
         found = self._with_missing_libraries([*found, *self._own_extension(found)])
-        return tuple(
-            found if any(package.build for package in found) else [*found, *self._any_program()]
-        )
+        return tuple(found if any(each.build for each in found) else [*found, *self._any_program()])
 
     def _any_program(self) -> Iterator[Package]:
         """Whatever else the text is about, it probably runs on the oldest toolkit that it names."""
@@ -62,11 +61,9 @@ class Packages:
         named = [fact for fact in named if fact.value] or named
         main = max(named, key=lambda f: (bool(re.search("gpu|cuda", f.detail)), "lib" in f.detail))
         package = Package(main.detail, main.value, basis="stated")
-        others = [
-            Package(fact.detail, fact.value, basis="stated")
-            for fact in named
-            if fact is not main and fact.value and (spec.parts or facts.says("listed", fact.detail))
-        ]
+        rest = (fact for fact in named if fact is not main and fact.value)
+        kept = (fact for fact in rest if spec.parts or facts.says("listed", fact.detail))
+        others = [Package(fact.detail, fact.value, basis="stated") for fact in kept]
         # A framework that is named only in passing is not what the text is about.
         versioned = any(fact.value and _framework(fact.detail) for fact in facts.of("package"))
         in_passing = versioned and not main.value and not facts.first("named_targets")
@@ -92,12 +89,8 @@ class Packages:
         # A build that the catalog lacks can support no more than its CUDA does.
         if source := self._facts.first("built_cuda", "opened", "named_missing"):
             origin = self._facts.origin(source)
-        build = Build(
-            _PROBABLY if variant.guessed else origin,
-            framework,
-            cuda=variant.cuda,
-            code_source="log",
-        )
+        origin = _PROBABLY if variant.guessed else origin
+        build = Build(origin, framework, cuda=variant.cuda, code_source="log")
         build = self._with_targets(build)
         if variant.guessed and not build.modules:
             package = replace(package, basis="guessed")
@@ -109,24 +102,19 @@ class Packages:
         if guessed and build.extends:
             # Whichever build it is, it needs the same release of its framework.
             build = replace(build, cuda=None, modules=(), uses_gpu=False, variants=())
-        elif (
-            guessed and not row.is_on_pypi and machine.os != "windows" and not facts.first("conda")
-        ):
+        elif guessed and not (row.is_on_pypi or machine.os == "windows" or facts.first("conda")):
             build = replace(build, origin=_PROBABLY)
         # A sibling's requirements are not those of the release that is named.
         is_exact = version_key(public(row.version)) == version_key(public(package.version))
         is_exact &= package.version.count(".") >= public(row.version).count(".")
         build = build if is_exact else replace(build, built_against=None)
-        return Package(
-            name,
-            package.version,
-            tags=() if facts.says("from_conda", name) else row.package().tags,
-            requires=row.requires if is_exact else (),
-            build=self._with_targets(
-                links.with_libraries(family_name(name), build, facts, machine)
-            ),
-            basis="guessed" if guessed and not build.extends else "stated",
+        build = self._with_targets(links.with_libraries(family_name(name), build, facts, machine))
+        tags = () if facts.says("from_conda", name) else row.package().tags
+        package = replace(package, name=name, tags=tags, requires=row.requires if is_exact else ())
+        basis: Literal["guessed", "stated"] = (
+            "guessed" if guessed and not build.extends else "stated"
         )
+        return replace(package, build=build, basis=basis)
 
     def _with_targets(self, build: Build) -> Build:
         """A framework with a list of architectures prints it when it finds no code for the GPU."""

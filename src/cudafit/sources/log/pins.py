@@ -18,6 +18,5 @@ def pinned_requirements(lines: list[Line]) -> list[Requirement]:
     pins = [each for each in found if each and exact_version(each.specifier) and not each.marker]
     others = sum(not spec_of(each.name).name for each in pins)
     is_about_gpus = any(spec_of(each.name).has_gpu_code for each in pins)
-    return (
-        pins if len(pins) == len(found) and is_about_gpus and others < _FEWEST_IN_A_LISTING else []
-    )
+    is_a_list = len(pins) == len(found) and others < _FEWEST_IN_A_LISTING
+    return pins if is_a_list and is_about_gpus else []

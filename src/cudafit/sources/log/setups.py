@@ -37,9 +37,8 @@ def starts_of_setups(text: Text, facts: list[Fact]) -> list[int]:
         new = _values(fact for fact in telling if start <= fact.line < stop)
         clashes = {k for k in known.keys() & new.keys() if not _agree(known[k], new[k])}
         # Versions alone often differ within one story of what was tried.
-        if (clashes and start in voices) or (
-            len(clashes) > 1 and clashes & {"gpu", "os", "driver"}
-        ):
+        is_other_machine = len(clashes) > 1 and clashes & {"gpu", "os", "driver"}
+        if is_other_machine or (clashes and start in voices):
             starts.append(start)
     return starts[:_MOST_SETUPS]
 
@@ -47,11 +46,8 @@ def starts_of_setups(text: Text, facts: list[Fact]) -> list[int]:
 def _values(facts: Iterable[Fact]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for fact in facts:
-        key = (
-            has_builds(fact.detail) and family_name(fact.detail)
-            if fact.kind == "package"
-            else fact.kind
-        )
+        package = has_builds(fact.detail) and family_name(fact.detail)
+        key = package if fact.kind == "package" else fact.kind
         if key:
             # WSL goes with either name.
             values = {"linux", "windows"} if fact.value == "wsl" else {fact.value}

@@ -65,9 +65,8 @@ def unwrapped(lines: list[Line]) -> list[Line]:
     full = [len(text) == width and "   " not in text.strip() for _, text in lines]
     # A line that a program repeats is as long each time.
     kinds = {re.sub(r"\d", "", line.text) for line, flag in zip(lines, full, strict=True) if flag}
-    if not _NARROWEST_CONSOLE <= width <= _WIDEST_CONSOLE or len(kinds) < (
-        1 if width in (80, 120) else 2
-    ):
+    fewest = 1 if width in (80, 120) else 2
+    if not _NARROWEST_CONSOLE <= width <= _WIDEST_CONSOLE or len(kinds) < fewest:
         return lines
     joined = lines[:1]
     for line, continues in zip(lines[1:], full, strict=False):

@@ -24,14 +24,9 @@ def is_cpu_build(package: Package, facts: Facts, machine: Machine) -> bool:
     spec, version = spec_of(package.name), package.version
     index = facts.value("index") if spec.built_per_cuda and "+" not in version else None
     is_listed = facts.says("listed", package.name) and not facts.first("own_build", "opened")
-    holds = {
-        "always": "+cu" not in version,
-        "listed": is_listed and machine.gpus is not None,
-        "from-pypi": index == "pypi",
-    }
-    rows = (
-        row for row in spec.cpu_only if row.covers(package.name, version, machine.os, machine.arch)
-    )
+    holds = {"always": "+cu" not in version, "from-pypi": index == "pypi"}
+    holds["listed"] = is_listed and machine.gpus is not None
+    rows = (r for r in spec.cpu_only if r.covers(package.name, version, machine.os, machine.arch))
     return version.endswith("+cpu") or index == "cpu" or any(holds.get(row.when) for row in rows)
 
 
@@ -40,24 +35,16 @@ def variant_of(package: Package, facts: Facts, machine: Machine) -> Variant:
     if "+" in package.version and (named := build_for_pin(package.name, package.version, machine)):
         return Variant(named, named.cuda, False)
     cuda, sure = _cuda_of(spec, package, facts, machine)
-    rows = (
-        []
-        if _is_custom(spec, package, facts, machine)
-        else builds_like(package.name, package.version, machine)
-    )
+    is_custom = _is_custom(spec, package, facts, machine)
+    rows = [] if is_custom else builds_like(package.name, package.version, machine)
     # Where each index has its own build, the one for the CPU is among those that may be meant.
     is_per_cuda = spec.built_per_cuda and spec.kind == "framework"
-    rows = (
-        rows if is_per_cuda else [row for row in rows if row.build and row.build.uses_gpu] or rows
-    )
+    rows = rows if is_per_cuda else [r for r in rows if r.build and r.build.uses_gpu] or rows
     fitting = [row for row in rows if row.cuda and cuda and may_be(cuda, row.cuda)]
     on_pypi = [row for row in rows if row.is_on_pypi]
     # pip's listing would show another build's tag, and conda's packages have none.
-    is_untagged = (
-        facts.says("listed", package.name)
-        and not facts.first("conda")
-        and machine.os in ("linux", "wsl")
-    )
+    by_pip = facts.says("listed", package.name) and not facts.first("conda")
+    is_untagged = by_pip and machine.os in ("linux", "wsl")
     if sure and (fitting or not spec.uses_system_cuda or spec.built_per_cuda):
         meant = fitting
     elif rows and (
@@ -67,10 +54,8 @@ def variant_of(package: Package, facts: Facts, machine: Machine) -> Variant:
     else:
         # On Windows, PyPI's build of such a framework is for the CPU, so people take another.
         others = [] if is_per_cuda and machine.os == "windows" else on_pypi or rows
-        meant, sure = (
-            [row for row in on_pypi if row in fitting] + fitting + others,
-            sure and not rows,
-        )
+        meant = [row for row in on_pypi if row in fitting] + fitting + others
+        sure = sure and not rows
     return Variant(next(iter(meant), None), cuda, not sure)
 
 
@@ -78,9 +63,8 @@ def _is_custom(spec: PackageSpec, package: Package, facts: Facts, machine: Machi
     released = re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?(\+cu\d+)?", package.version)
     is_framework = spec.kind == "framework"
     by_conda = facts.says("from_conda", package.name) and not (is_framework and spec.built_per_cuda)
-    return bool(
-        by_conda or (is_framework and facts.first("own_build")) or machine.jetson or not released
-    )
+    is_own = is_framework and facts.first("own_build")
+    return bool(by_conda or is_own or machine.jetson or not released)
 
 
 def _cuda_of(
@@ -95,9 +79,7 @@ def _cuda_of(
     stated = facts.version("built_cuda") or Version.find(facts.value("index"))
     if stated and spec.built_per_cuda:
         return stated.cut(2), spec.kind == "framework"
-    asked = [
-        NeededLibrary(fact.value, "") for fact in facts.of("opened") + facts.of("named_missing")
-    ]
+    asked = [NeededLibrary(f.value, "") for f in facts.of("opened") + facts.of("named_missing")]
     if spec.uses_system_cuda and (fitting := toolkits_for(asked)):
         return fitting[0], len(fitting) == 1
     return machine.cuda and machine.cuda.cut(2), False

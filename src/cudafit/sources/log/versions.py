@@ -31,7 +31,7 @@ _FROM_GROUPS |= {name: name for name in "driver driver_cuda gcc built_cuda cudnn
 
 def version_facts(text: Text, prose: Text) -> Iterator[Fact]:
     """What a person states is sought only in prose."""
-    for sign, pattern in ((sign, each) for sign in machine_signs() for each in sign.patterns):
+    for sign, pattern in ((row, each) for row in machine_signs() for each in row.patterns):
         pattern = re.sub(r"\{([a-z]+)\}", lambda found: _PLACEHOLDERS[found[1]], pattern)
         is_stated, kind = sign.trust == "stated", sign.kind
         for hit in (prose if is_stated else text).find(pattern, 10 if sign.value else 30):

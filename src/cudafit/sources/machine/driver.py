@@ -55,13 +55,9 @@ def read_hardware(host: Host) -> Hardware:
     hung = outcome is not None and outcome.status is None and bool(outcome.output)
     if not (gpus and driver.version) and not hung and (smi := _from_smi(host)):
         gpus, gaps = smi.gpus or gpus, gaps + smi.gaps
-        driver = replace(
-            driver,
-            version=driver.version or smi.driver.version,
-            origin=driver.origin or smi.driver.origin,
-            nvml_error=driver.nvml_error or smi.driver.nvml_error,
-            failure=driver.failure or smi.driver.failure,
-        )
+        fields = ("version", "origin", "nvml_error", "failure")
+        unknown = (name for name in fields if not getattr(driver, name))
+        driver = replace(driver, **{name: getattr(smi.driver, name) for name in unknown})
     if not host.windows:
         module = re.search(r"\d{3}\.\d+[.\d]*", host.text("/proc/driver/nvidia/version") or "")
         driver = replace(driver, kernel_module=Version.find(module[0]) if module else None)
@@ -101,9 +97,7 @@ def _from_probe(outcome: Outcome) -> Hardware:
     gpus = [_gpu(line.nvml_gpu, "the driver") for line in lines if line.nvml_gpu]
     seen_by_cuda = [line.cuda_gpu for line in lines if line.cuda_gpu]
     if not gpus:
-        gpus = [
-            replace(_gpu(device, "libcuda"), uuid=None, visible=True) for device in seen_by_cuda
-        ]
+        gpus = [replace(_gpu(each, "libcuda"), uuid=None, visible=True) for each in seen_by_cuda]
     elif seen_by_cuda and outcome.status == 0:
         gpus = _with_visibility(gpus, {device.uuid for device in seen_by_cuda})
     level = said.cuda_level or said.nvml_level
@@ -131,10 +125,8 @@ def _with_visibility(gpus: list[Gpu], uuids: set[str | None]) -> list[Gpu]:
 def _from_smi(host: Host) -> Hardware | None:
     usual = ["/usr/lib/wsl/lib/nvidia-smi"]
     if host.windows:
-        usual = [
-            r"C:\Windows\System32\nvidia-smi.exe",
-            r"C:\Program Files\NVIDIA Corporation\NVSMI\nvidia-smi.exe",
-        ]
+        folders = r"C:\Windows\System32", r"C:\Program Files\NVIDIA Corporation\NVSMI"
+        usual = [rf"{folder}\nvidia-smi.exe" for folder in folders]
     program = next(filter(host.is_file, host.programs("nvidia-smi") + usual), None)
     if program is None:
         return None

@@ -22,17 +22,14 @@ def parse_gpu(text: str) -> Gpu:
     if found := _CAPABILITY.fullmatch(text.strip()):
         capability = Version(".".join(filter(None, found.groups())))
         # A later major is a GPU that we do not know yet; anything else is a mistake.
-        if (
-            not architecture(capability)
-            and capability.major <= architectures()[-1].capability.major
-        ):
+        newest = architectures()[-1].capability
+        if not architecture(capability) and capability.major <= newest.major:
             hint = "a CUDA version goes with --cuda"
             raise InputError(f"--gpu: no known GPU has compute capability {capability}; {hint}")
         return Gpu(f"GPU {capability}", capability, Evidence("given with --gpu", basis="declared"))
     if model := gpu_catalog.by_name(text):
-        return Gpu(
-            model.name, model.capability, Evidence("looked up by its name", basis="inferred")
-        )
+        origin = Evidence("looked up by its name", basis="inferred")
+        return Gpu(model.name, model.capability, origin)
     nearest = ", ".join(f"{model.name} ({model.capability})" for model in gpu_catalog.nearest(text))
     hint = f"; the nearest are {nearest}" if nearest else ""
     raise InputError(
@@ -57,52 +54,30 @@ def apply_overrides(env: Environment, overrides: MachineOverrides) -> Environmen
     packages = env.packages
     if overrides.cuda or overrides.cudnn:
         packages = tuple(_with_libraries(package, overrides) for package in packages)
-    moved = (machine.os, machine.arch, python.version) != (
-        env.machine.os,
-        env.machine.arch,
-        env.python.version,
-    )
+    before = env.machine.os, env.machine.arch, env.python.version
+    moved = (machine.os, machine.arch, python.version) != before
     if moved:
         # The packages would have to be installed there.
-        packages = tuple(
-            replace(p, basis="requested")
-            if p.basis == "installed" and (p.build or is_watched(p.name))
-            else p
-            for p in packages
-        )
+        own = [p for p in packages if p.basis == "installed" and (p.build or is_watched(p.name))]
+        packages = tuple(replace(p, basis="requested") if p in own else p for p in packages)
     replaced = {"gpu", "driver"} if overrides.gpus else {"driver"} if overrides.driver else set()
-    return replace(
-        env,
-        machine=machine,
-        python=python,
-        packages=packages,
-        gaps=tuple(gap for gap in env.gaps if gap.layer not in replaced),
-    )
+    gaps = tuple(gap for gap in env.gaps if gap.layer not in replaced)
+    return replace(env, machine=machine, python=python, packages=packages, gaps=gaps)
 
 
 def _machine(here: Machine, overrides: MachineOverrides) -> Machine:
-    machine = replace(
-        here,
-        os=overrides.os or here.os,
-        arch=overrides.arch or here.arch,
-        cuda=overrides.cuda or here.cuda,
-        cudnn=overrides.cudnn or here.cudnn,
-    )
+    given = {name: getattr(overrides, name) for name in ("os", "arch", "cuda", "cudnn")}
+    machine = replace(here, **{name: value for name, value in given.items() if value})
     if overrides.gpus:
         gpus = given_gpus(overrides)
         rows = (architecture(gpu.capability) for gpu in gpus if gpu.capability)
         driver = here.driver
         kept = Evidence("as in the snapshot" if overrides.snapshot else "as on this machine")
-        machine = replace(
-            machine,
-            gpus=gpus,
-            driver=Driver(driver.version, driver.cuda, kept),
-            variables=tuple(pair for pair in here.variables if pair[0] != "CUDA_VISIBLE_DEVICES"),
-            jetson=next((row.example for row in rows if row and row.integrated), None),
-            container=None,
-            slurm=None,
-            wsl_version=None,
-        )
+        variables = tuple(pair for pair in here.variables if pair[0] != "CUDA_VISIBLE_DEVICES")
+        jetson = next((row.example for row in rows if row and row.integrated), None)
+        machine = replace(machine, gpus=gpus, driver=Driver(driver.version, driver.cuda, kept))
+        machine = replace(machine, container=None, slurm=None, wsl_version=None)
+        machine = replace(machine, variables=variables, jetson=jetson)
     if overrides.driver:
         driver = Driver(overrides.driver, origin=Evidence("given with --driver", basis="declared"))
         # A driver implies a GPU, even if this machine has none.
@@ -115,9 +90,8 @@ def _with_libraries(package: Package, overrides: MachineOverrides) -> Package:
     if package.build is None:
         return package
     links = tuple(_answered(link, overrides) for link in package.build.links)
-    changed = {
-        new.name for new, old in zip(links, package.build.links, strict=True) if new is not old
-    }
+    pairs = zip(links, package.build.links, strict=True)
+    changed = {new.name for new, old in pairs if new is not old}
     undefined = tuple(fault for fault in package.build.undefined if fault.library not in changed)
     return replace(package, build=replace(package.build, links=links, undefined=undefined))
 

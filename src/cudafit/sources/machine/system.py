@@ -89,9 +89,7 @@ def _with_library(host: Host, driver: Driver, process: Process) -> Driver:
         return driver
     name = "nvcuda.dll" if host.windows else "libcuda.so.1"
     loaded = (lib for lib in process.loaded() if lib.binary and lib.binary.soname == name)
-    places = [
-        Place(library.path, library.via, library.entry) for library in loaded
-    ] + process.places(name)
+    places = [Place(each.path, each.via, each.entry) for each in loaded] + process.places(name)
     copies = dict.fromkeys(host.real(place.path) for place in process.copies(places))
     winner = next(process.copies(places), None)
     if winner is None:

@@ -45,16 +45,11 @@ def read_toolchain(host: Host, prefix: str | None) -> tuple[Tool, ...]:
     def on_path(name: str) -> list[tuple[str, str]]:
         return [(path, "PATH") for path in host.programs(name)]
 
-    places = {
-        "nvcc": inside("nvcc"),
-        "ptxas": on_path("ptxas") + inside("ptxas"),
-        "compiler": list(_compilers(host)),
-    }
-    asked = [
-        run_in_thread(partial(program, host, name, path, via))
-        for name, candidates in places.items()
-        for path, via in _distinct(host, (c for c in candidates if host.is_file(c[0])))
-    ]
+    places = {"nvcc": inside("nvcc"), "ptxas": on_path("ptxas") + inside("ptxas")}
+    places["compiler"] = list(_compilers(host))
+    files = {name: [c for c in own if host.is_file(c[0])] for name, own in places.items()}
+    jobs = ((name, *each) for name, own in files.items() for each in _distinct(host, own))
+    asked = [run_in_thread(partial(program, host, *job)) for job in jobs]
     tools = [answer() for answer in asked]
     tools = [_with_gcc_limit(host, tool) if tool.name == "nvcc" else tool for tool in tools]
     for root, via in roots:

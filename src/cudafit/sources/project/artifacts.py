@@ -44,9 +44,7 @@ def _imports(source: Source) -> list[str]:
 def framework_libraries(host: Host, env: Environment, name: str) -> list[str]:
     found = env.framework(name)
     site = name in _EXTENSIONS and found and found[0].location
-    return (
-        [p for pattern in _EXTENSIONS[name].files for p in host.glob(site, pattern)] if site else []
-    )
+    return [p for glob in _EXTENSIONS[name].files for p in host.glob(site, glob)] if site else []
 
 
 def read_cxx11(host: Host, libraries: Iterable[str]) -> bool | None:
@@ -84,16 +82,14 @@ def read_artifacts(tree: Tree, programs: list[str], env: Environment | None) -> 
         own = [p for p in artifacts if p.framework == name]
         if own and env and (libraries := framework_libraries(tree.host, env, name)):
             siblings = [tree.full(p.path) for p in own]
-            lost = _undefined(
-                tree.host, libraries + siblings, {s for p in own for s in wanted[p.path][1]}
-            )
+            imported = {symbol for each in own for symbol in wanted[each.path][1]}
+            lost = _undefined(tree.host, libraries + siblings, imported)
             present = {base_name(path).lower() for path in libraries}
             for artifact in own:
                 needed, names = wanted[artifact.path]
                 unmet = [n for n in needed if n.lower() not in present] + sorted(names & lost)
-                artifacts[artifacts.index(artifact)] = replace(
-                    artifact, unmet=tuple(unmet[:_MOST_UNMET])
-                )
+                index = artifacts.index(artifact)
+                artifacts[index] = replace(artifact, unmet=tuple(unmet[:_MOST_UNMET]))
     tracked = _tracked(tree, [artifact.path for artifact in artifacts])
     return [replace(artifact, tracked=artifact.path in tracked) for artifact in artifacts]
 

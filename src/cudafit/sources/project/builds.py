@@ -63,10 +63,8 @@ def read_settings(path: str, text: str, language: str) -> Settings:
         expanded = variables.follow(steps)
         found.flag_groups.extend(read_places(path, plain, language, expanded, variables.looped))
     # A flag in a variable may reach any command.
-    abi_elsewhere = "get_compile_flags" in plain or any(
-        "CXX11_ABI" in step.text and re.match(r"(?:export )?\w+\s*[:+?]?=", step.text)
-        for step in steps
-    )
+    settings = (step.text for step in steps if re.match(r"(?:export )?\w+\s*[:+?]?=", step.text))
+    abi_elsewhere = "get_compile_flags" in plain or any("CXX11_ABI" in text for text in settings)
     for step in steps:
         if step.branches or not any(sign in step.text for sign in _SIGNS):
             continue

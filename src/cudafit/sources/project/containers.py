@@ -47,11 +47,8 @@ def _stage(location: Location) -> Stage:
             continue
         if spec.image.gpu_tag not in image and "$" not in image:
             stage = replace(stage, flavour="cpu")
-        if own[1] and (
-            pin := parse_requirement(
-                f"{spec.name}=={own[1].rstrip('.')}.*", location.path, location.line
-            )
-        ):
+        text = own[1] and f"{spec.name}=={own[1].rstrip('.')}.*"
+        if text and (pin := parse_requirement(text, location.path, location.line)):
             stage = replace(stage, requirements=(pin,), brings_cuda=stage.cuda is None)
     return stage
 
@@ -72,9 +69,8 @@ def read_stages(path: str, text: str, manifests: list[Manifest], compiles: bool)
         elif stages and not re.match(r"(?i)(?:ENV|ARG|LABEL|CMD|ENTRYPOINT|COPY)\s", words):
             stage = stages[-1]
             installs = re.search(r"\b(?:apt(?:-get)?|yum|dnf|conda|mamba)\s", words)
-            calls = re.search(r"\bnvcc\s+-(?!-version|V)", words) or (
-                compiles and _BUILDS.search(words)
-            )
+            builds = compiles and _BUILDS.search(words)
+            calls = builds or re.search(r"\bnvcc\s+-(?!-version|V)", words)
             stages[-1] = replace(
                 stage,
                 compiles=stage.compiles
@@ -124,11 +120,9 @@ def gpuless_services(tree: Tree, stages: list[Stage]) -> list[Location]:
 def _asks_for_gpu(service: Any) -> bool:
     """What it inherits is not followed, and gets the benefit of the doubt."""
     reserved = part(service, "deploy", "resources", "reservations")
-    return (
-        any(part(service, key) for key in ("gpus", "runtime", "devices", "extends", "<<"))
-        or any(part(reserved, key) for key in ("devices", "generic_resources"))
-        or bool(part(service, "deploy", "<<"))
-    )
+    has_gpu = any(part(service, key) for key in ("gpus", "runtime", "devices", "extends", "<<"))
+    reserves = any(part(reserved, key) for key in ("devices", "generic_resources"))
+    return has_gpu or reserves or bool(part(service, "deploy", "<<"))
 
 
 def _is_for_gpu(service: Any, folder: str, stages: list[Stage]) -> bool:

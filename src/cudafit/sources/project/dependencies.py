@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 from cudafit.catalog.specs import family_name, frameworks, package_name, spec_of, specs
 from cudafit.model.project import ApiUse, Manifest
@@ -41,9 +42,7 @@ def usual_requirements(manifests: list[Manifest], usage: Usage) -> tuple[Require
         depth = manifest.path.removeprefix("requirements/").count("/")
         return depth, _KINDS.index(manifest.kind), not for_gpu, len(manifest.path)
 
-    ranked = sorted(
-        (each for each in manifests if not each.aside and each.kind in _KINDS), key=rank
-    )
+    ranked = sorted((m for m in manifests if not m.aside and m.kind in _KINDS), key=rank)
     found: list[Requirement] = []
     for manifest in ranked:
         if manifest is ranked[0] or (manifest.kind == "metadata" and "/" not in manifest.path):
@@ -60,24 +59,19 @@ def frameworks_of(requirements: tuple[Requirement, ...], usage: Usage) -> tuple[
     required = {family_name(each.name) for each in requirements if not each.is_constraint}
     for spec in specs():
         # Using a package is using the framework that it runs on.
-        backend = next(
-            (name for name in spec.backends if name in required), next(iter(spec.backends), None)
-        )
+        asked_for = (name for name in spec.backends if name in required)
+        backend = next(chain(asked_for, spec.backends), None)
         if framework := spec.builds_on or backend:
             counts[framework] += counts[spec.name] or spec.name in required
             required |= {framework} if spec.builds_on and spec.name in required else set()
     names = (spec.name for spec in frameworks() if spec.import_name)
     ranked = sorted(names, key=lambda name: (-counts[name], name not in required))
     first = ranked[:1] if counts[ranked[0]] or ranked[0] in required else []
-    return tuple(
-        dict.fromkeys([*first, *(name for name in ranked if name in required and counts[name])])
-    )
+    return tuple(dict.fromkeys([*first, *(n for n in ranked if n in required and counts[n])]))
 
 
 def gpu_packages_of(requirements: tuple[Requirement, ...]) -> tuple[str, ...]:
     """Those that are not frameworks whose use is followed in the source."""
     asked = (spec_of(each.name) for each in requirements if not each.is_constraint)
-    own = (
-        s.name for s in asked if s.has_gpu_code and not (s.kind == "framework" and s.import_name)
-    )
+    own = (s.name for s in asked if s.has_gpu_code and (s.kind == "gpu" or not s.import_name))
     return tuple(dict.fromkeys(own))

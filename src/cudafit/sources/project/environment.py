@@ -23,10 +23,8 @@ def project_environment(
     """`start` is the machine as it was read, before the overrides are applied."""
     host, env = tree.host, apply_overrides(start, overrides)
     machine = env.machine
-    same_system = (machine.os == "windows", machine.arch) == (
-        start.machine.os == "windows",
-        start.machine.arch,
-    )
+    systems = {(each.os == "windows", each.arch) for each in (machine, start.machine)}
+    same_system = len(systems) == 1
     if not same_system:
         machine = replace(machine, tools=None, cuda=overrides.cuda, glibc=None)
         env = replace(env, packages=(), python=Python(overrides.python), gaps=())
@@ -37,9 +35,8 @@ def project_environment(
         machine = replace(machine, tools=None)
     here = machine.tools is not None and overrides.snapshot is None
     env = _relevant(env, project)
-    libraries = [
-        p for name in project.frameworks[:1] if here for p in framework_libraries(host, env, name)
-    ]
+    main = project.frameworks[:1] if here else ()
+    libraries = [path for name in main for path in framework_libraries(host, env, name)]
     project = replace(
         project,
         named=tuple(_looked_for(host, named, overrides) for named in project.named) if here else (),
@@ -50,35 +47,25 @@ def project_environment(
         cxx11=read_cxx11(host, libraries),
     )
     needs_headers = any(path.endswith("setup.py") for path in project.builders)
-    return replace(
-        env,
-        machine=_with_tools(machine, project, overrides),
-        python=env.python if needs_headers else replace(env.python, has_headers=None),
-        project=project,
-        compiling=project.compiles,
-        gaps=(*env.gaps, *dict.fromkeys(tree.gaps)),
-    )
+    python = env.python if needs_headers else replace(env.python, has_headers=None)
+    env = replace(env, machine=_with_tools(machine, project, overrides), python=python)
+    gaps = (*env.gaps, *dict.fromkeys(tree.gaps))
+    return replace(env, project=project, compiling=project.compiles, gaps=gaps)
 
 
 def _relevant(env: Environment, project: Project) -> Environment:
     """A fault of a GPU package that the project does not use does not matter to it."""
     used = {*project.imports, *(package_name(each.name) for each in project.requirements)}
     used &= {package_name(p.name) for p in env.packages if not (p.build and p.build.framework)}
-    packages = tuple(
-        package
-        for package in env.packages
-        if package.build is None
-        or package.build.framework in project.frameworks
-        or (project.uses_gpu_packages and package_name(package.name) in used)
-    )
+    used = used if project.uses_gpu_packages else set()
+    others = (p for p in env.packages if p.build and p.build.framework not in project.frameworks)
+    unused = [each for each in others if package_name(each.name) not in used]
+    packages = tuple(each for each in env.packages if each not in unused)
     gone = {package.name for package in env.packages} - {package.name for package in packages}
-    return replace(
-        env,
-        python=env.python if project.frameworks else replace(env.python, foreign_commands=()),
-        packages=packages if project.uses_gpu_packages else (),
-        gaps=tuple(gap for gap in env.gaps if gap.subject not in gone),
-        assumed=env.assumed if project.uses_gpu_packages else (),
-    )
+    python = env.python if project.frameworks else replace(env.python, foreign_commands=())
+    gaps = tuple(gap for gap in env.gaps if gap.subject not in gone)
+    env = replace(env, python=python, packages=packages, gaps=gaps)
+    return env if project.uses_gpu_packages else replace(env, packages=(), assumed=())
 
 
 def _in_this_shell(host: Host, group: ArchFlagGroup) -> ArchFlagGroup:
@@ -93,9 +80,8 @@ def _in_this_shell(host: Host, group: ArchFlagGroup) -> ArchFlagGroup:
 def _looked_for(host: Host, named: NamedTool, overrides: MachineOverrides) -> NamedTool:
     text = named.location.text
     if named.kind == "compiler":
-        return replace(
-            named, present=host.is_file(text) if "/" in text else bool(host.programs(text))
-        )
+        present = host.is_file(text) if "/" in text else bool(host.programs(text))
+        return replace(named, present=present)
     for_this_system = text.startswith("/") != host.windows
     stated = overrides.cuda and named.version in (None, overrides.cuda.cut(2))
     if stated or not for_this_system:
@@ -113,11 +99,8 @@ def _with_tools(machine: Machine, project: Project, overrides: MachineOverrides)
         if named.kind == "compiler" and named.present is not None:
             first.append(Tool("clang" if "clang" in text else "gcc", text, named.version, via))
         elif named.kind == "nvcc" and named.present:
-            own = (
-                t
-                for t in machine.tools or ()
-                if t.name == "nvcc" and (t.path or "").startswith(text)
-            )
+            nvccs = (tool for tool in machine.tools or () if tool.name == "nvcc")
+            own = (tool for tool in nvccs if (tool.path or "").startswith(text))
             first += (replace(tool, via=via) for tool in own)
     if machine.tools is None and first:
         # With nvcc stated, a compiler for it goes without saying.

@@ -161,11 +161,8 @@ def read_places(
             for hit, own in zip(hits, homes, strict=True)
         )
         line = flags[0].line if flags else line_at(plain, group.start)
-        flag_groups.append(
-            ArchFlagGroup(
-                path=path, line=line, setting=group.setting, flags=flags, computed=group.computed
-            )
-        )
+        found_group = ArchFlagGroup(path=path, line=line, setting=group.setting, flags=flags)
+        flag_groups.append(replace(found_group, computed=group.computed))
     return sorted(flag_groups, key=lambda flag_group: flag_group.line)
 
 
@@ -179,19 +176,14 @@ def _shared(one: _Hit, other: _Hit) -> _Hit:
     names = (*one.images.sass, *one.images.ptx, *other.images.sass, *other.images.ptx)
     form: Form = "fixed" if "fixed" in (one.form, other.form) else "value"
     alike = (one.setting, one.form) == (other.setting, other.form)
-    return other._replace(
-        optional=one.optional and other.optional,
-        images=fatbins_of(names) or one.images,
-        form=one.form if alike else form,
-    )
+    optional, images = one.optional and other.optional, fatbins_of(names) or one.images
+    return other._replace(optional=optional, images=images, form=one.form if alike else form)
 
 
 def _is_chosen(own: Statement, others: Sequence[Statement]) -> bool:
     """Under a test of versions, or in a branch that some other flag of its group is outside."""
-    return any(
-        _CHOOSES.search(branch.condition) or any(branch not in o.branches for o in others)
-        for branch in own.branches
-    )
+    is_own = (any(branch not in other.branches for other in others) for branch in own.branches)
+    return any(is_own) or any(_CHOOSES.search(branch.condition) for branch in own.branches)
 
 
 def _groups(each: Expanded, language: str, looped: set[int]) -> Iterator[_Group]:
@@ -276,7 +268,6 @@ def _list_hits(
         form: Form = "item" if written.is_whole() else "fixed"
         hits.append(_Hit(name, written, images, form, setting.joiner))
     rest = text.text[at:].lstrip(" \t\n;")
-    unknown = r"(?i)[$%{`]|native|all\b|auto|common" + r"|[a-z_]" * (
-        language == "python" and not at
-    )
+    unknown = r"(?i)[$%{`]|native|all\b|auto|common"
+    unknown += r"|[a-z_]" if language == "python" and not at else ""
     return hits, bool(re.match(unknown, rest))

@@ -133,19 +133,16 @@ class ProjectReader:
         tree, usage, settings = self._tree, self._usage, self._settings
         flag_groups = list(self._flag_groups())
         compiles = any(not is_side(path) for path in tree.of("cuda")) and bool(self._builders)
-        compiles |= any(
-            p.role == "main" and p.setting == "nvcc" and p.flags and not is_side(p.path)
-            for p in flag_groups
-        )
+        stated = (each for each in flag_groups if each.setting == "nvcc" and each.flags)
+        compiles |= any(each.role == "main" and not is_side(each.path) for each in stated)
         manifests = read_manifests(tree)
         stages = []
         for path in (path for path in tree.of("docker") if not is_side(path)):
             own = read_stages(path, tree.tidy_text(path), manifests, compiles)
             stages += own
             if own and own[-1].requirements:
-                manifests.append(
-                    Manifest(path=path, kind="image", requirements=own[-1].requirements)
-                )
+                requirements = own[-1].requirements
+                manifests.append(Manifest(path=path, kind="image", requirements=requirements))
         readmes = (read_readme(p, tree.tidy_text(p)) for p in tree.of("readme") if "/" not in p)
         manifests += filter(None, readmes)
         requirements = usual_requirements(manifests, usage)
@@ -177,15 +174,13 @@ class ProjectReader:
         )
 
     def _flag_groups(self) -> Iterator[ArchFlagGroup]:
-        builders = {
-            s.extensions.builder: s.name for s in specs() if s.extensions and s.extensions.builder
-        }
-        by_framework = {
-            posixpath.dirname(path): (path, text, builder)
-            for path, text in self._builders.items()
-            for builder in builders
-            if path.endswith("setup.py") and builder in text
-        }
+        extensible = ((spec.extensions.builder, spec.name) for spec in specs() if spec.extensions)
+        builders = {builder: name for builder, name in extensible if builder}
+        scripts = (
+            (path, text) for path, text in self._builders.items() if path.endswith("setup.py")
+        )
+        calls = ((path, text, each) for path, text in scripts for each in builders if each in text)
+        by_framework = {posixpath.dirname(call[0]): call for call in calls}
         for flag_group in self._settings.flag_groups:
             folder, language = posixpath.dirname(flag_group.path), self.languages[flag_group.path]
             unused = folder in by_framework and "cmake" not in by_framework[folder][1].lower()
@@ -200,13 +195,8 @@ class ProjectReader:
         for path, text, builder in by_framework.values():
             if not any(flag_group.path == path for flag_group in self._settings.flag_groups):
                 line = line_at(text, text.rindex(builder))
-                yield ArchFlagGroup(
-                    path=path,
-                    line=line,
-                    setting=builder,
-                    framework=builders[builder],
-                    computed=True,
-                )
+                group = ArchFlagGroup(path=path, line=line, setting=builder, computed=True)
+                yield replace(group, framework=builders[builder])
 
     def _python_2(self, manifests: list[Manifest]) -> Iterator[ApiUse]:
         """A stray old script does not make a project Python 2."""
@@ -214,27 +204,19 @@ class ProjectReader:
         locations = tuple(location for location in usage.python_2 if location.line)
         if not locations:
             return
-        stated = [
-            d.specifier for each in manifests for d in each.requirements if d.name == "python"
-        ]
+        stated = [r.specifier for m in manifests for r in m.requirements if r.name == "python"]
         many = len(usage.python_2) * 10 >= len(self._tree.of("python"))
         texts = (self._tree.text(path) for path in self._tree.of("python") if not is_side(path))
-        if (many or locations[0].path.endswith("setup.py")) and not (
-            any(re.match(r"[=>~]=3", versions) for versions in stated)
-            or any(map(is_python_3, texts))
-        ):
-            yield ApiUse(
-                package="python",
-                versions="<3",
-                locations=locations[:3],
-                instead="2to3 does most of it",
-            )
+        states_3 = any(re.match(r"[=>~]=3", versions) for versions in stated)
+        matters = many or locations[0].path.endswith("setup.py")
+        if matters and not (states_3 or any(map(is_python_3, texts))):
+            instead = "2to3 does most of it"
+            yield ApiUse(package="python", versions="<3", locations=locations[:3], instead=instead)
         else:
             more = len(usage.python_2) - 1
             text = f"{locations[0]} is Python 2" + (f", as are {more} more files" if more else "")
-            self._tree.gaps.append(
-                Gap(f"{text}; the rest is treated as Python 3.", "program", None, False)
-            )
+            text += "; the rest is treated as Python 3."
+            self._tree.gaps.append(Gap(text, "program", decisive=False))
 
     def _empty_submodules(self) -> Iterator[Location]:
         tree = self._tree

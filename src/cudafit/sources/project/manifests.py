@@ -88,24 +88,13 @@ def read_manifests(tree: Tree) -> list[Manifest]:
             continue
         lines = reader.lines
         if lines.requirements or lines.indexes:
-            left_out = (
-                *lines.left_out,
-                *lines.invalid,
-                *(r.origin for r in lines.requirements if r.url),
-            )
+            by_url = (each.origin for each in lines.requirements if each.url)
+            left_out = (*lines.left_out, *lines.invalid, *by_url)
             named = path.rpartition("requirements")[2] if kind == "requirements" else _name(path)
-            manifests.append(
-                Manifest(
-                    path=path,
-                    kind=kind,
-                    requirements=tuple(
-                        dict.fromkeys(each for each in lines.requirements if not each.url)
-                    ),
-                    indexes=tuple(lines.indexes),
-                    left_out=tuple(map(not_carried, left_out)),
-                    aside=is_side(path) or bool(_FOR_OTHERS.search(named + " " + _name(path))),
-                )
-            )
+            own = tuple(dict.fromkeys(each for each in lines.requirements if not each.url))
+            aside = is_side(path) or bool(_FOR_OTHERS.search(named + " " + _name(path)))
+            notes = tuple(map(not_carried, left_out))
+            manifests.append(Manifest(path, kind, own, tuple(lines.indexes), notes, aside))
     return manifests
 
 
@@ -156,11 +145,8 @@ class _Reader:
 
     def _read_included(self, path: str) -> str | None:
         host, full = self._tree.host, self._tree.full(path)
-        is_inside = (
-            "\0" not in path
-            and host.is_file(full)
-            and host.inside(host.real(full), self._tree.root)
-        )
+        is_file = "\0" not in path and host.is_file(full)
+        is_inside = is_file and host.inside(host.real(full), self._tree.root)
         return self._tree.tidy_text(path) if is_inside else None
 
     def _parsed(self) -> Any:
@@ -198,11 +184,8 @@ class _Reader:
         if isinstance(default, dict):
             found += [(package, part(table, "version")) for package, table in default.items()]
         for package, version in found:
-            if (
-                isinstance(package, str)
-                and isinstance(version, str)
-                and is_watched(package.lower())
-            ):
+            is_named = isinstance(package, str) and is_watched(package.lower())
+            if is_named and isinstance(version, str):
                 yield f"{package}=={version.lstrip('=')}"
 
     def _environment(self) -> Iterator[str]:
@@ -218,9 +201,8 @@ class _Reader:
         except configparser.Error as error:
             raise Unparsable("its syntax is not valid") from error
         yield from _strings(parser.get("options", "install_requires", fallback=""))
-        yield from (
-            f"python{v}" for v in _strings(parser.get("options", "python_requires", fallback=""))
-        )
+        pythons = parser.get("options", "python_requires", fallback="")
+        yield from (f"python{each}" for each in _strings(pythons))
 
     def _setup_py(self) -> Iterator[str]:
         if "_requires" not in self._text:
@@ -232,13 +214,9 @@ class _Reader:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise Unparsable("it is Python 2, or its syntax is not valid") from error
         nodes = list(ast.walk(module))
-        values = {
-            target.id: node.value
-            for node in reversed(nodes)
-            if isinstance(node, ast.Assign)
-            for target in node.targets
-            if isinstance(target, ast.Name)
-        }
+        assignments = (node for node in reversed(nodes) if isinstance(node, ast.Assign))
+        pairs = ((target, node.value) for node in assignments for target in node.targets)
+        values = {target.id: value for target, value in pairs if isinstance(target, ast.Name)}
 
         def literals(node: ast.AST | None, depth: int = 0) -> list[str]:
             if isinstance(node, ast.Name) and depth < 4:

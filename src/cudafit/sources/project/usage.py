@@ -82,17 +82,8 @@ class Usage:
         return tuple(self._taken_from.values()) if len(self._taken_from) > 1 else ()
 
     def uses(self) -> list[ApiUse]:
-        return [
-            ApiUse(
-                package=row.package,
-                versions=row.versions,
-                locations=tuple(locations),
-                instead=row.instead,
-                source=row.source,
-            )
-            for row, locations in self._spots.items()
-            if row not in self._defined
-        ]
+        own = ((row, tuple(at)) for row, at in self._spots.items() if row not in self._defined)
+        return [ApiUse(row.package, row.versions, at, row.instead, row.source) for row, at in own]
 
     def python(self, path: str, text: str) -> None:
         self._language(path, text)
@@ -141,11 +132,8 @@ class Usage:
         meanings: dict[str, set[str]] = {}
         for _, _, alias, module in _imports(code):
             meanings.setdefault(alias, set()).add(module)
-        aliases = {
-            alias: module
-            for alias, (module, *others) in meanings.items()
-            if not others and not re.search(rf"(?m)^\s*{alias} *= ", code)
-        }
+        plain = ((alias, module) for alias, (module, *others) in meanings.items() if not others)
+        aliases = {a: module for a, module in plain if not re.search(rf"(?m)^\s*{a} *= ", code)}
         seen: set[str] = set()
         for step in statements(code, "python", printing=True):
             if any(_GUARD.search(branch.condition) for branch in step.branches):
@@ -174,17 +162,13 @@ class Usage:
     ) -> None:
         classes = rf"(?:\.| import .*\b)(?:{'|'.join(second.classes)})\b"
         inside = "|".join(map(re.escape, second.modules))
-        patterns = {
-            spec.name: rf"(?m)^(?:from|import) {spec.import_name}{classes}",
-            second.modules[0]: rf"(?m)^[^#\n'\"]*?\b(?:{inside}){classes}",
-        }
+        patterns = {spec.name: rf"(?m)^(?:from|import) {spec.import_name}{classes}"}
+        patterns[second.modules[0]] = rf"(?m)^[^#\n'\"]*?\b(?:{inside}){classes}"
         for name, pattern in patterns.items():
             seems = name == spec.name or any(module in text for module in second.modules)
             if name not in self._taken_from and seems and (found := re.search(pattern, text)):
-                self._taken_from[name] = (
-                    spec.name,
-                    Location(path, line_at(text, found.start()), name),
-                )
+                location = Location(path, line_at(text, found.start()), name)
+                self._taken_from[name] = spec.name, location
 
     def _language(self, path: str, text: str) -> None:
         builds = path.endswith("setup.py")

@@ -159,7 +159,5 @@ class Variables:
         if not slots:
             return [text]
         slots.append([text.cut(at)])
-        return [
-            _joined([slot[min(index, len(slot) - 1)] for slot in slots])
-            for index in range(max(map(len, slots)))
-        ]
+        count = max(map(len, slots))
+        return [_joined([slot[min(i, len(slot) - 1)] for slot in slots]) for i in range(count)]

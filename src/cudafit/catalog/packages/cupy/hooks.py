@@ -38,9 +38,8 @@ def _unlinked(
     system = "windows" if modules[0].endswith(".pyd") else "linux"
     stems = [*filter(None, [_LOADED_FIRST.get(stem)]), stem]
     names = filter(None, (library_name(each, release, system) for each in stems))
-    return tuple(
-        NeededLibrary(name, modules[0]) for name in names if all(k.name != name for k in links)
-    )
+    linked = {link.name for link in links}
+    return tuple(NeededLibrary(name, modules[0]) for name in names if name not in linked)
 
 
 def describe(package: Package, contents: Contents) -> Build:
@@ -55,13 +54,10 @@ def describe(package: Package, contents: Contents) -> Build:
     links += _unlinked(contents, "nvrtc", cuda, links)
     for stem in _FEATURES:
         features += _unlinked(contents, stem, cuda, links + features)
-    return Build(
-        Evidence("by its build record", record) if stated else Evidence("by its libraries"),
-        "cupy",
-        cuda=cuda,
-        modules=base.modules(contents, base.own_libraries(contents)),
-        links=links + tuple(replace(link, optional=True) for link in features if link not in links),
-    )
+    origin = Evidence("by its build record", record) if stated else Evidence("by its libraries")
+    links += tuple(replace(link, optional=True) for link in features if link not in links)
+    modules = base.modules(contents, base.own_libraries(contents))
+    return Build(origin, "cupy", cuda=cuda, modules=modules, links=links)
 
 
 def load(context: base.LoadContext, contents: Contents, build: Build) -> tuple[Process, Build]:

@@ -20,9 +20,8 @@ _OPENED = ("cudart", "cublas", "cufft", "cupti", "cusparse", "cusolver")
 
 def describe(package: Package, contents: Contents) -> Build:
     main = contents.libraries(_PLUGIN, *_CORE)
-    tag = re.search(
-        r"xla_cuda(\d\d)|\+cuda(\d\d)(?:\.cudnn(\d)(\d+))?", f"{main[0]} {package.version}"
-    )
+    text = f"{main[0]} {package.version}"
+    tag = re.search(r"xla_cuda(\d\d)|\+cuda(\d\d)(?:\.cudnn(\d)(\d+))?", text)
     modules = base.modules(contents, base.own_libraries(contents), main)
     links = base.linked(contents, base.own_libraries(contents))
     if not (tag or modules or links):

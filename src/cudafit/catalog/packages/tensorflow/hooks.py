@@ -49,28 +49,17 @@ def describe(package: Package, contents: Contents) -> Build:
     if not links and config:
         links = _opened(config, main[-1])
     elif package.version.startswith("1.0."):
-        links = tuple(
-            NeededLibrary(name, main[-1])
-            for name in _OPENED_BY_1_0[main[-1].endswith(".pyd")].split()
-        )
+        names = _OPENED_BY_1_0[main[-1].endswith(".pyd")].split()
+        links = tuple(NeededLibrary(name, main[-1]) for name in names)
     built = contents.text(inside("include/third_party/gpus/cudnn/include/cudnn_version.h"))
     numbers = re.findall(r"#define CUDNN_M(?:AJ|IN)OR (\d+)", built)
     cudnn = base.cudnn_of(links)
-    floor = (
-        Version(".".join(numbers))
-        if numbers
-        else next(
-            (row.cudnn for row in rows_for(Needs, package.name, package.version) if row.cudnn), None
-        )
-    )
-    return Build(
-        Evidence("read from cuda_config.h", header) if config else Evidence("by its libraries"),
-        "tensorflow",
-        cuda=_cuda(config.get("CUDA", "")) or base.cuda_of(links),
-        cudnn=floor if floor and cudnn and floor.major == cudnn.major else cudnn,
-        modules=modules,
-        links=links,
-    )
+    needs = (row.cudnn for row in rows_for(Needs, package.name, package.version) if row.cudnn)
+    floor = Version(".".join(numbers)) if numbers else next(needs, None)
+    origin = Evidence("read from cuda_config.h", header) if config else Evidence("by its libraries")
+    cuda = _cuda(config.get("CUDA", "")) or base.cuda_of(links)
+    cudnn = floor if floor and cudnn and floor.major == cudnn.major else cudnn
+    return Build(origin, "tensorflow", cuda=cuda, cudnn=cudnn, modules=modules, links=links)
 
 
 def _cuda(stated: str) -> Version | None:

@@ -22,16 +22,12 @@ def build_steps(
     variables = {"TF_NEED_CUDA": "1", "CC_OPT_FLAGS": cpu}
     variables[f"{prefix}_CUDA_COMPUTE_CAPABILITIES"] = ",".join(map(str, gpus))
     if prefix == "TF":
-        variables |= {
-            "TF_CUDA_VERSION": str(cuda),
-            **({"TF_CUDNN_VERSION": str(cudnn.major)} if cudnn else {}),
-        }
+        variables["TF_CUDA_VERSION"] = str(cuda)
+        variables |= {"TF_CUDNN_VERSION": str(cudnn.major)} if cudnn else {}
     else:
         # Its own download knows few toolkits, so the installed one is used.
-        variables |= {
-            "HERMETIC_CUDA_VERSION": f"{cuda}.0",
-            "LOCAL_CUDA_PATH": f"/usr/local/cuda-{cuda}",
-        }
+        variables["HERMETIC_CUDA_VERSION"] = f"{cuda}.0"
+        variables["LOCAL_CUDA_PATH"] = f"/usr/local/cuda-{cuda}"
         variables |= {"HERMETIC_CUDNN_VERSION": f"{cudnn.cut(2)}.0"} if cudnn else {}
     build = ("bazel", "build", "--config=opt", "--config=cuda")
     package = "tensorflow/tools/pip_package"
@@ -39,18 +35,10 @@ def build_steps(
     if release >= (2, 17):
         wheel = ["--config=cuda_wheel"] if release >= (2, 18) else []
         wheel += ["--repo_env=USE_PYWRAP_RULES=1"] if release >= (2, 20) else []
-        return variables, (
-            configure,
-            (*build, *wheel, f"//{package}:wheel", "--repo_env=WHEEL_NAME=tensorflow"),
-        )
+        target = f"//{package}:wheel", "--repo_env=WHEEL_NAME=tensorflow"
+        return variables, (configure, (*build, *wheel, *target))
     script = f"bazel-bin/{package}/build_pip_package"
     script = script.replace("/", "\\") if windows else f"./{script}"
-    return variables, (
-        configure,
-        (
-            *build,
-            *(["--define=no_tensorflow_py_deps=true"] if windows else []),
-            f"//{package}:build_pip_package",
-        ),
-        (script, "dist"),
-    )
+    defines = ["--define=no_tensorflow_py_deps=true"] if windows else []
+    compile_step = (*build, *defines, f"//{package}:build_pip_package")
+    return variables, (configure, compile_step, (script, "dist"))

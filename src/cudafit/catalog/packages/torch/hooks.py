@@ -32,15 +32,9 @@ def describe(package: Package, contents: Contents) -> Build:
     if cuda is None and not modules:
         made_for = "AMD's ROCm" if assigned("hip") else "the CPU only"
         return Build(Evidence(f"was built for {made_for}", path), "torch", uses_gpu=False)
-    return Build(
-        Evidence("read from torch/version.py", path),
-        "torch",
-        local=bool(re.search(r"a0\+git", package.version)),
-        cuda=cuda and cuda.cut(2),
-        cudnn=base.required_cudnn(package),
-        modules=modules,
-        links=links,
-    )
+    origin, local = Evidence("read from torch/version.py", path), "a0+git" in package.version
+    build = Build(origin, "torch", local=local, cuda=cuda and cuda.cut(2), modules=modules)
+    return replace(build, cudnn=base.required_cudnn(package), links=links)
 
 
 def load(context: base.LoadContext, contents: Contents, build: Build) -> tuple[Process, Build]:
@@ -58,9 +52,8 @@ def load(context: base.LoadContext, contents: Contents, build: Build) -> tuple[P
         # conda keeps libtorch in a package of its own, outside site-packages.
         paths = [library.path for library in process.loaded() if "torch_cuda." in library.path]
         binaries = ((path, process.files.binary(path, code=True)) for path in paths)
-        build = replace(
-            build, modules=tuple(Module(p, b.code) for p, b in binaries if b and b.code)
-        )
+        own = (Module(path, binary.code) for path, binary in binaries if binary and binary.code)
+        build = replace(build, modules=tuple(own))
     return process, build
 
 

@@ -14,7 +14,5 @@ def build_steps(
 ) -> BuildSteps:
     pip = ("python", "-m", "pip", "install")
     variables = {"USE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(map(str, gpus))}
-    return variables, (
-        (*pip, "-r", "requirements.txt", "cmake", "ninja"),
-        (*pip, "--no-build-isolation", "-v", "."),
-    )
+    needs = (*pip, "-r", "requirements.txt", "cmake", "ninja")
+    return variables, (needs, (*pip, "--no-build-isolation", "-v", "."))
