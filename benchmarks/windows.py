@@ -22,13 +22,13 @@ from cudafit.api import check as api
 from cudafit.binary.pe import Pe
 from cudafit.binary.source import Source
 from cudafit.catalog.nvidia.libraries import library_stem
-from cudafit.host.rooted import RootedHost
 from cudafit.render.page import Page, Terminal
 from cudafit.render.report import write_report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from makers.machine import write_smi
 from makers.pe import write_dll
+from makers.rooted import RootedHost
 
 TENSORFLOW = "tensorflow-gpu==2.4.1"
 NVIDIA = (

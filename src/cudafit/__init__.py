@@ -24,7 +24,7 @@ __all__ = [
     "project",
 ]
 
-# Type checkers know this name, and importing it from `typing` would cost more than all the rest.
+# Type checkers recognise this name. Importing it from `typing` would slow every start.
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:

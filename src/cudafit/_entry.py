@@ -7,7 +7,7 @@ import gc
 import os
 import sys
 
-# As shells report Ctrl-C, and EX_SOFTWARE of sysexits.h. Neither is a verdict's status.
+# 130 is how shells report Ctrl-C, and 70 is EX_SOFTWARE. No verdict uses either status.
 _UNWRITABLE, _BUG, _INTERRUPTED = 2, 70, 130
 
 
@@ -16,7 +16,7 @@ def main() -> None:
         status = _guarded()
     except KeyboardInterrupt:
         status = _INTERRUPTED
-    # Python would otherwise look through every object for cycles on its way out.
+    # Python would otherwise search every object for reference cycles when it exits.
     gc.freeze()
     sys.exit(status)
 
@@ -55,7 +55,7 @@ def _guarded() -> "int | str | None":
     except SystemExit as end:
         status = end.code
     except Exception as error:
-        # An import that Ctrl-C breaks off may turn it into any other error.
+        # An import that Ctrl-C interrupts may raise any other error in its place.
         status = _INTERRUPTED if pressed else _confess(error)
     finally:
         if heeded:
@@ -70,16 +70,16 @@ def _guarded() -> "int | str | None":
 def _confess(error: Exception) -> int:
     what = ascii(f"{type(error).__name__}: {error}"[:200])[1:-1]
     if isinstance(error, MemoryError):
-        told = "it ran out of memory"
+        message = "it ran out of memory"
     elif isinstance(error, ImportError):
-        told = f"a part of cudafit did not load ({what}); install it again"
+        message = f"a part of cudafit did not load ({what}); install it again"
     else:
-        told = f"this is a bug in cudafit, and no verdict on your set-up ({what})"
+        message = f"this is a bug in cudafit, and no verdict on your set-up ({what})"
     if os.getenv("CUDAFIT_DEBUG"):
         import traceback
 
         traceback.print_exception(error)
     else:
-        told += ".\nTo report it, run the command again with CUDAFIT_DEBUG=1, for the traceback"
-    print(f"cudafit: {told}.", file=sys.stderr)
+        message += ".\nTo report it, run the command again with CUDAFIT_DEBUG=1, for the traceback"
+    print(f"cudafit: {message}.", file=sys.stderr)
     return _BUG

@@ -1,4 +1,4 @@
-"""Standard streams that never raise, so that no change is broken off for want of a reader."""
+"""Standard streams that never raise, so that a closed pipe cannot interrupt a change."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# A reader that has had enough is no failure. Windows tells it with EINVAL.
+# It is not a failure if the reader closes the pipe. Windows reports that as EINVAL.
 _READER_LEFT = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL)
 
 
@@ -21,7 +21,7 @@ class Outlet(io.RawIOBase):
     def __init__(self, stream: Any) -> None:
         self.failure: str | None = None
         self.name = stream.name
-        # The stream is kept, since it would close the file when it goes.
+        # Keep a reference to the stream, which would close the file when it is collected.
         self._stream, self._file = stream, getattr(stream.buffer, "raw", stream.buffer)
         self._lost = False
 
@@ -50,10 +50,10 @@ class Outlet(io.RawIOBase):
 
 
 def make_safe() -> Outlet:
-    """Gives what lies under standard output."""
+    """Returns the raw stream under standard output."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
-            # In this order each gets its usual number, which no file of ours may then take.
+            # In this order each gets its usual descriptor, so none of our files can take one.
             number = os.open(os.devnull, os.O_RDWR)
             os.set_inheritable(number, True)
             setattr(sys, name, os.fdopen(number, mode, encoding="utf-8"))

@@ -74,12 +74,8 @@ GPU_BUILD_RULES = (
 # Each takes the environment and two packages, and returns one outcome.
 PAIR_RULES = (abi.built_for_framework, requirements.suits_other, requirements.install_together)
 
-_LAYERS: dict[MissingFact, Layer] = {
-    "gpu": "gpu",
-    "driver": "driver",
-    "library": "libraries",
-    "toolkit": "toolkit",
-}
+_LAYERS: dict[MissingFact, Layer] = {"gpu": "gpu", "driver": "driver"}
+_LAYERS |= {"library": "libraries", "toolkit": "toolkit"}
 Fault = tuple[str, str | None]
 
 

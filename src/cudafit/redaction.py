@@ -1,4 +1,4 @@
-"""Takes who and where out of whatever is meant to be shared."""
+"""Removes user names, host names and secrets from whatever is meant to be shared."""
 
 import re
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ from cudafit.catalog.specs import specs
 
 T = TypeVar("T")
 
-# Many machines have a user or a name from this list. It identifies nobody, and the rules and the
-# reader need the word, so it goes only where it is plainly a name: /home/nvidia, or ubuntu@gpu.
+# These user and host names identify nobody, and the rules and the reader need the words. So they
+# are removed only where they are clearly a name, as in /home/nvidia or ubuntu@gpu.
 _COMMON = frozenset(
     """admin administrator anaconda app bin build cluster compat compute conda cublas cuda cudnn
     data debian default dev docker driver env envs etc fedora gcc gnu gpu home host jetson kernel
@@ -174,6 +174,4 @@ def _plain_home(found: re.Match[str]) -> str:
 @cache
 def _free_fields(kind: type[Struct]) -> tuple[str, ...]:
     types = {field.name: (field.type, *get_args(field.type)) for field in structs.fields(kind)}
-    return tuple(
-        name for name, own in types.items() if all(get_origin(t) is not Literal for t in own)
-    )
+    return tuple(n for n, own in types.items() if all(get_origin(t) is not Literal for t in own))

@@ -4,10 +4,10 @@ import pytest
 from makers.elf import compile_library
 from makers.environment import codes, words
 from makers.machine import write, write_pci, write_script, write_smi
+from makers.rooted import RootedHost
 
 from cudafit.api import check as api
 from cudafit.host.host import Host
-from cudafit.host.rooted import RootedHost
 from cudafit.model.version import Version
 
 TWO = "8.6 NVIDIA GeForce RTX 3080;3.5 Tesla K40m"

@@ -7,9 +7,9 @@ from makers.environment import GENERAL, codes, words
 from makers.fatbin import fatbin
 from makers.machine import write, write_script, write_smi
 from makers.pe import write_dll
+from makers.rooted import RootedHost
 
 from cudafit.api import check as api
-from cudafit.host.rooted import RootedHost
 from cudafit.model.version import Version
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="its programs are shell scripts")

@@ -16,7 +16,6 @@ from cudafit.binary.ldcache import read_ld_cache
 from cudafit.binary.read import linkable, read_binary
 from cudafit.binary.source import FormatError, Source
 from cudafit.binary.wheel import Wheel
-from cudafit.host.rooted import RootedHost
 from cudafit.model.errors import InputError
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
@@ -32,6 +31,7 @@ from cudafit.render.project import project_view
 from cudafit.render.text import as_text
 from cudafit.sources.project.builds import read_settings
 from cudafit.sources.project.flags import is_too_much
+from makers.rooted import RootedHost
 
 _NEXT_FILE = b"\n@@@@ "
 _MACHINE = MachineOverrides(

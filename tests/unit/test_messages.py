@@ -5,15 +5,13 @@ from collections import Counter
 
 import pytest
 
-from cudafit.catalog.lookup import has_builds
 from cudafit.catalog.messages import messages, signatures
-from cudafit.catalog.specs import is_watched
+from cudafit.catalog.specs import is_watched, spec_of
 from cudafit.evaluate import evaluate
 from cudafit.model.machine import NO_OVERRIDES
 from cudafit.rules.codes import pages
 from cudafit.sources.log import read_setups
 from cudafit.sources.log.keywords import may_match
-from cudafit.sources.log.mentions import is_recognised
 from cudafit.sources.log.text import Line, Text, cleaned, compiled
 
 ROWS = messages()
@@ -55,7 +53,7 @@ def test_a_row_is_sound_and_its_examples_lead_to_it(row):
         ):
             name = re.match(r"[\w.-]+", condition.strip())[0]
             known = name in {*NAMES, *groups, *FACTS.split()}
-            assert known or (is_recognised(name) or has_builds(name) or is_watched(name)), name
+            assert known or spec_of(name).name or is_watched(name), name
 
     usual = next((cause.code for cause in row.cause if not cause.when), None)
     for example in row.examples:

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from makers.rooted import RootedHost
 
 from cudafit.compat.gpus import visible_gpus
-from cudafit.host.rooted import RootedHost
 from cudafit.model.evidence import Evidence, Gap
 from cudafit.model.machine import Gpu, Machine
 from cudafit.redaction import Redactor

@@ -81,13 +81,10 @@ def plan(
     shell = shell and choice("--shell", shell, get_args(Shell))
     asked = [string("plan", requirement) for requirement in requirements]
     paths = _paths("-r", [files] if isinstance(files, str | os.PathLike) else files)
-    via, python, given = (
-        choice("--via", via, get_args(Via)),
-        _python(python),
-        parse_overrides(**machine),
-    )
+    via, python = choice("--via", via, get_args(Via)), _python(python)
+    there = parse_overrides(**machine)
     found = api.plan(
-        asked, given, files=paths, via=via, shell=shell, python=python, resolve=resolve
+        asked, there, files=paths, via=via, shell=shell, python=python, resolve=resolve
     )
     return result(Plan, plan_view(found, shell))
 

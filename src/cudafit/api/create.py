@@ -29,7 +29,7 @@ _SILENT = Console()
 
 
 def refuse_early(folder: str, overrides: MachineOverrides, host: Host | None = None) -> None:
-    """What can be refused before there is a plan."""
+    """Refuses a folder or options that cannot work, before any time is spent on a plan."""
     host = host or Host.here()
     if overrides.snapshot is not None:
         raise InputError("--create builds on this machine, so it takes no --snapshot")
@@ -85,7 +85,7 @@ def create(
             raise
     console.saying("Checking the new environment")
     python = python_in(prefix, plan.via, host.windows)
-    # The version that was asked for is now there to be read.
+    # The Python version no longer needs an override, since it can now be read.
     report = check(python, replace(overrides, python=None), host=_activated(plan, prefix, host))
     shell = shell or usual_shell(host.platform)
     first = activation(prefix, plan.via, shell, host.windows, find_conda(host) or "conda")
@@ -101,7 +101,7 @@ def verified(
     host: Host | None = None,
     progress: Progress | None = None,
 ) -> Created:
-    """With the result of `verify`, if it was made for a GPU that is here."""
+    """Adds the result of `verify`, if the environment was made for a GPU in this machine."""
     if overrides.gpus or not created.report.environment.machine.gpus:
         return created
     from cudafit.api.verify import verify
@@ -121,7 +121,7 @@ def _activated(plan: Plan, prefix: str, host: Host) -> Host:
 
 
 def _with_base_python(host: Host) -> Host:
-    """uv passes over an active venv, though its Python may be the only one of that version."""
+    """uv ignores an active venv, although it may have the only Python of that version."""
     python = choose_python(host, None)
     folders = [*host.folders("PATH"), *([host.parent(host.real(python))] if python else [])]
     variables = host.variables | {"PATH": os.pathsep.join(folders)}
@@ -148,7 +148,7 @@ def _steps(plan: Plan, prefix: str, host: Host) -> list[Words]:
 
 
 def _remove(prefix: str, new_parents: list[Path]) -> bool:
-    """Says whether something is left."""
+    """Returns True if some files could not be removed."""
     while True:
         # An impatient second Ctrl-C must not leave half a folder.
         with contextlib.suppress(KeyboardInterrupt):

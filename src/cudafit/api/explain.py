@@ -80,10 +80,8 @@ def explained(
     """`start` is the machine itself, where that was read."""
     setups = [each._replace(environment=_with_dependencies(each.environment)) for each in setups]
     reports = [evaluate(setup.environment) for setup in setups]
-    # A writer may begin with the machine on which all is well.
-    failing = (
-        i for i, each in enumerate(reports) if _failed(each) or setups[i].messages.has_errors
-    )
+    # A report may begin by describing a machine that works.
+    failing = (i for i, r in enumerate(reports) if _failed(r) or setups[i].messages.has_errors)
     index = next(failing, 0)
     index = 0 if reports[0].verdict == "broken" else index
     main = setups[index]
@@ -102,7 +100,7 @@ def explained(
 
 
 def _to_the_point(report: Report) -> Report:
-    """What a text leaves unsaid does not matter once its error is explained."""
+    """Once a text's error is explained, most facts that the text omits no longer matter."""
     if not report.environment.is_from_text:
         return report
     first = report.findings[0]
@@ -112,14 +110,14 @@ def _to_the_point(report: Report) -> Report:
 
 
 def _failed(report: Report) -> bool:
-    """Whether a failure that the text tells of has been recognised."""
+    """Whether an error in the text has been recognised."""
     logged = {log_match.evidence for log_match in report.environment.log_matches}
     facts = (fact for finding in failures(report.findings) for fact in finding.evidence)
     return any(replace(fact, detail=False) in logged for fact in facts)
 
 
 def _joined(read: Environment, logged: Environment) -> Environment:
-    """What was measured wins. A login node knows no GPU, and the log of its job does."""
+    """Measured facts win. A login node has no GPU, so the GPUs then come from the job's log."""
     machine = read.machine
     if not machine.gpus and logged.machine.gpus:
         gpus, driver = logged.machine.gpus, logged.machine.driver

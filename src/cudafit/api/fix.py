@@ -1,6 +1,7 @@
 """Carry a fix of `check` out, and take it back unless it works."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -34,7 +35,7 @@ def fix(
     host: Host | None = None,
     progress: Progress | None = None,
 ) -> Fixed:
-    """Mends the first finding that it can, if `agree` says yes to the offer."""
+    """Fixes the first finding that it can, if `agree` accepts the offer."""
     host = host or Host.here()
     interpreter = read_interpreter(host, choose_python(host, python), chosen_by_user=True)
     prefix = interpreter.python.prefix
@@ -43,7 +44,7 @@ def fix(
     with journal.locked(prefix) as lock:
         if any(not record.finished for record in journal.records(prefix)):
             raise InputError(
-                f"a change of {prefix} was interrupted; first run `cudafit undo` with that folder"
+                f"a change of {prefix} was interrupted; first run `cudafit undo` there"
             )
         report = check(python, host=host, progress=progress)
         faults = [finding for finding in report.findings if finding.severity != "note"]
@@ -101,13 +102,9 @@ def _carry_out(
         reason, interrupted = "it was interrupted", True
     installer.console.saying(f"Rolling back, because {reason}")
     stuck = _roll_back(work, installer)
-    return Fixed(
-        ending="half-done" if stuck else "rolled-back",
-        report=check(python, host=host),
-        offer=offer,
-        reason=f"{reason}, and then {stuck}" if stuck else reason,
-        interrupted=interrupted,
-    )
+    ending: Literal["half-done", "rolled-back"] = "half-done" if stuck else "rolled-back"
+    report, reason = check(python, host=host), f"{reason}, and then {stuck}" if stuck else reason
+    return Fixed(ending=ending, report=report, offer=offer, reason=reason, interrupted=interrupted)
 
 
 def _objection(before: Report, finding: Finding, after: Report) -> str | None:
@@ -123,7 +120,7 @@ def _objection(before: Report, finding: Finding, after: Report) -> str | None:
 
 
 def _roll_back(work: Work, installer: Installer) -> str | None:
-    """Says what kept it from succeeding. The record then stays, for `undo`."""
+    """Returns the reason if the rollback fails. The record is then kept for `undo`."""
     try:
         restore_scripts(work.record)
         reversal = plan_reversal(installer.host, work.record)

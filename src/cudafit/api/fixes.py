@@ -1,4 +1,4 @@
-"""From a report to one whose fixes can be pasted."""
+"""Adds fixes to a report, with commands that can be pasted."""
 
 from msgspec.structs import replace
 

@@ -47,9 +47,8 @@ def inspect(
         from cudafit.sources.wheel import loose_packages
 
         packages += [p for a in artifacts if not a.package for p in loose_packages(a.binaries)]
-        moved = apply_overrides(
-            replace(target, packages=tuple(packages), gaps=target.gaps + gaps), overrides
-        )
+        there = replace(target, packages=tuple(packages), gaps=target.gaps + gaps)
+        moved = apply_overrides(there, overrides)
         report = with_commands(evaluate(with_dependencies(moved)))
     capabilities = [row.capability for row in architectures() if not row.integrated]
     if report:
@@ -60,7 +59,5 @@ def inspect(
         support = tuple((each, file_support(path, binary.code, each)) for each in own)
         return Inspected(given, path, binary, support)
 
-    binaries = tuple(
-        inspected(each.path, *pair) for each in artifacts for pair in each.binaries.items()
-    )
+    binaries = tuple(inspected(a.path, *pair) for a in artifacts for pair in a.binaries.items())
     return Inspection(binaries, env, report)

@@ -18,14 +18,8 @@ Choice = TypeVar("Choice", bound=str)
 AnyPath = str | PathLike[str]
 
 SYSTEMS: tuple[Os, ...] = get_args(Os)
-_ARCHES = {
-    "x86_64": "x86_64",
-    "amd64": "x86_64",
-    "x64": "x86_64",
-    "aarch64": "aarch64",
-    "arm64": "aarch64",
-    "ppc64le": "ppc64le",
-}
+_ARCHES = dict.fromkeys(("x86_64", "amd64", "x64"), "x86_64")
+_ARCHES |= {"aarch64": "aarch64", "arm64": "aarch64", "ppc64le": "ppc64le"}
 
 
 class Machine(TypedDict, total=False):

@@ -39,9 +39,8 @@ def plan(
     listed = [read_requirements(host, path) for path in files]
     machine, usual = read_target(host, overrides, python)
     target = Target(machine, via, overrides.python or (usual if python else None), usual)
-    asked = applicable(
-        [*parse_all(requirements), *(r for each in listed for r in each.requirements)], target
-    )
+    in_files = (requirement for each in listed for requirement in each.requirements)
+    asked = applicable([*parse_all(requirements), *in_files], target)
     left_out = (not_carried(line) for each in listed for line in (*each.left_out, *each.indexes))
     gaps = (*unknown_packages(asked), *left_out)
     found = source_plan(asked, target) if from_source else make_plan(asked, target)

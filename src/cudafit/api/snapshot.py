@@ -21,7 +21,7 @@ def snapshot(
 
 
 def judged(taken: Environment) -> Report:
-    """What its reader will be told."""
+    """The report that whoever checks this snapshot will get."""
     from cudafit.api.fixes import add_fixes
     from cudafit.evaluate import evaluate
 

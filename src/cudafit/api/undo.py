@@ -34,7 +34,7 @@ def undo(
     host = host or Host.here()
     target = _latest(path and host.absolute(path))[0].target
     with journal.locked(target) as lock:
-        # Another cudafit may have ended between the first look and the lock.
+        # Another cudafit may have finished between reading the record and taking the lock.
         record, *earlier = _latest(target)
         reversal = None
         if not forget and not host.is_folder(target):
@@ -64,7 +64,7 @@ def undo(
 def _restore_environment(reversal: Reversal, installer: Installer) -> None:
     record = underway = reversal.record
     if record.finished:
-        # From here on a kill leaves the environment half changed, as one in a fix does.
+        # If the process is killed after this point, the environment is half changed.
         underway = replace(record, finished=False, unlisted=reversal.unlisted)
         journal.save(underway)
     try:
@@ -92,7 +92,8 @@ def _latest(target: str | None) -> list[Record]:
     found = journal.records(target)
     if not found:
         others = ", ".join(dict.fromkeys(record.target for record in journal.records()))
-        where = f" in {target}" * bool(target) + f"; there is in {others}" * bool(others)
+        where = f" in {target}" if target else ""
+        where += f"; there is in {others}" if others else ""
         raise InputError(f"there is nothing to undo{where}")
     return found
 
@@ -113,12 +114,12 @@ def _step(difference: Difference, record: Record) -> Step:
         then += ", from a saved copy"
     elif isinstance(was, PipPackage) and was.source:
         then += f", from {was.source}"
-    present = _version(now) + ", damaged" * (not now.whole) if now else "absent"
+    present = _version(now) + ("" if now.whole else ", damaged") if now else "absent"
     return Step(difference.name, present, then)
 
 
 def _version(package: PipPackage | CondaPackage) -> str:
-    return package.version + " (conda)" * isinstance(package, CondaPackage)
+    return f"{package.version} (conda)" if isinstance(package, CondaPackage) else package.version
 
 
 def _file_steps(record: Record) -> Iterator[Step]:

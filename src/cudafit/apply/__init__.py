@@ -1,1 +1,1 @@
-"""What goes beyond reading, and only when the user asks: running installers, writing files."""
+"""Runs installers and writes files. This happens only when the user asks for it."""

@@ -1,4 +1,4 @@
-"""Has uv find every pin of a project that has no wheel, or that conflicts with another."""
+"""Uses uv to find every pin of a project that has no wheel, or conflicts with another."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -53,7 +53,7 @@ def refused_pins(
 
 
 def _conflicts(pins: _Pins, fails: Callable[[_Pins], str | None]) -> Iterator[_Pins]:
-    """A resolver stops at the first, so one pin of each is set aside until the rest resolves."""
+    """uv stops at the first conflict, so one pin of each is dropped until the rest resolves."""
 
     def ordered(some: Sequence[Requirement]) -> _Pins:
         return tuple(pin for pin in pins if pin in some)
@@ -64,7 +64,7 @@ def _conflicts(pins: _Pins, fails: Callable[[_Pins], str | None]) -> Iterator[_P
         yield group
         aside += group[-1:] if len(group) > 1 else ()
         kept = tuple(pin for pin in kept if pin != group[-1])
-    # A pin that was set aside may be at odds with more than its first partner.
+    # A dropped pin may conflict with other pins too.
     for pin in aside:
         others = kept
         while fails(ordered([*others, pin])):
@@ -77,7 +77,7 @@ def _conflicts(pins: _Pins, fails: Callable[[_Pins], str | None]) -> Iterator[_P
 
 
 def _smallest(pins: _Pins, fails: Callable[[_Pins], str | None]) -> _Pins:
-    """Starts from those that uv names, which mostly are the answer."""
+    """The smallest set of pins that conflict. It starts from those that uv names."""
     named = set(map(normalised, re.findall(r"[\w.-]*\w", fails(pins) or "")))
     suspects = tuple(pin for pin in pins if pin.name in named)
     group = suspects if suspects and fails(suspects) else pins

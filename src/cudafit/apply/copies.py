@@ -71,7 +71,7 @@ def save_copy(package: PipPackage, info: str, prefix: str, folder: str) -> None:
 
 
 def restore_origin(copy: Path, info: str) -> None:
-    """The installer notes the copy as the package's origin, and the copy is about to go."""
+    """The installer records the copy as the package's origin, but the copy is to be deleted."""
     saved, origin, record = Path(f"{copy}.{_ORIGIN}"), Path(info, _ORIGIN), Path(info, "RECORD")
     entry = f"{os.path.basename(info)}/{_ORIGIN},".encode()
     try:

@@ -61,7 +61,7 @@ def carry_out(root: str, edits: Sequence[Edit], stale: Sequence[str], summary: s
             mode, after = stat.S_IMODE(os.stat(full).st_mode), journal.digest(edit.new)
             edited.append(EditedFile(path=edit.path, original=edit.old, mode=mode, after=after))
         record = FolderRecord(target=root, summary=summary, edited=tuple(edited))
-        # The ending keeps a build that looks for *.o from finding them again.
+        # The suffix keeps a build that looks for *.o from finding these files again.
         moved = (MovedFile(path=p, moved_to=f"{ASIDE}/{record.id}/{p}.stale") for p in stale)
         record = replace(record, moved=tuple(moved))
         moves = [(inside(root, m.path), inside(root, m.moved_to)) for m in record.moved]
@@ -108,9 +108,7 @@ def restore(record: FolderRecord) -> None:
             moves.append((source, destination))
     if newer := [destination for _, destination in moves if os.path.lexists(destination)]:
         names = " ".join(os.path.relpath(path, root) for path in newer)
-        raise InputError(
-            f"nothing was changed: a later build is in the way; delete {names} in {root}"
-        )
+        raise InputError(f"nothing was changed; first delete the later build {names} in {root}")
     for full, file in files:
         if file.original is not None:
             _replace(full, file.original, file.mode)

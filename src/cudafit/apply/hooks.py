@@ -1,4 +1,4 @@
-"""Has an environment's own activation scripts set variables. No shell profile is touched."""
+"""Sets variables in an environment's activation scripts. No shell profile is touched."""
 
 import os
 import stat

@@ -38,7 +38,7 @@ class Installer(NamedTuple):
     prefix: str
     console: Console
     lock: int
-    """An installer that outlives a killed cudafit keeps this, so nothing runs beside it."""
+    """The installer inherits this lock, so it holds even if cudafit is killed."""
 
     def run(self, words: Words) -> None:
         command = [program(self.host, words[0]), *words[1:]]
@@ -87,8 +87,10 @@ def program(host: Host, word: str) -> str:
         return find_uv_bin()
     if word in _CONDAS:
         # An initialised conda or micromamba is a function of the shell.
-        told = (host.variables.get(name, "") for name in ("CONDA_EXE", "MAMBA_EXE"))
-        found += [path for path in told if host.name(path).lower() == host.program_name(word)]
+        in_variables = (host.variables.get(name, "") for name in ("CONDA_EXE", "MAMBA_EXE"))
+        found += [
+            path for path in in_variables if host.name(path).lower() == host.program_name(word)
+        ]
     if not found:
         missing = "conda, mamba or micromamba" if word in _CONDAS else word
         raise InstallError(f"there is no {missing} on PATH")

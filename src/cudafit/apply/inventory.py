@@ -127,11 +127,13 @@ def _files_under(top: str) -> Iterator[str]:
 def _conda_files(prefix: str) -> Iterator[tuple[CondaPackage, list[str]]]:
     for file in sorted(Path(prefix, "conda-meta").glob("*.json")):
         try:
-            told = msgspec.json.decode(file.read_bytes(), type=_CondaRecord)
+            record = msgspec.json.decode(file.read_bytes(), type=_CondaRecord)
         except (OSError, msgspec.DecodeError):
             # Half written, so its package counts as not installed.
             continue
-        paths = [os.path.normpath(os.path.join(prefix, name)) for name in told.files]
+        paths = [os.path.normpath(os.path.join(prefix, name)) for name in record.files]
         whole = all(os.path.lexists(path) for path in paths if not _is_bytecode(path))
-        own = CondaPackage(name=told.name, version=told.version, build=told.build, url=told.url)
+        own = CondaPackage(
+            name=record.name, version=record.version, build=record.build, url=record.url
+        )
         yield replace(own, whole=whole), paths

@@ -50,7 +50,7 @@ def folder_of(record: Record) -> str:
 
 def save(record: Record) -> None:
     _make(folder_of(record))
-    # The json module, unlike msgspec's encoder, takes file names that are not UTF-8.
+    # Unlike msgspec, the json module can write file names that are not UTF-8.
     text = json.dumps(msgspec.to_builtins(record), indent=1)
     try:
         write_bytes(os.path.join(folder_of(record), _RECORD), text.encode("ascii"))
@@ -153,5 +153,5 @@ def _read(top: str, name: str) -> Record | None:
         return None
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(f"undo record {path} cannot be read ({error}); move it away") from error
-    # Its folder is deleted by this name, so the file's own word is not taken for it.
+    # The folder is later deleted by this name, so the name inside the file is not trusted.
     return replace(record, id=name)

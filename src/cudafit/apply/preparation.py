@@ -107,13 +107,12 @@ def prepare(fix: Fix, env: Environment, interpreter: Interpreter, host: Host) ->
         conda=tuple(before.conda.values()),
         unlisted=tuple(sorted(before.unlisted)),
     )
-    # A removal comes before the download, which may fail for want of the network.
+    # Packages are removed before the download, which may fail if the network is down.
     removed = {normalised(name) for setup in _setups(fix) for name in setup.remove}
     going = [p for p in before.packages.values() if p.name in _replaced(fix, env)]
     unusual = (p for p in going if p.built_here or not p.whole or p.name in removed)
-    precious = dict.fromkeys(
-        [*unusual, *(p for p in going if seems_compiled(p, before.folders[p.name]))]
-    )
+    compiled = (p for p in going if seems_compiled(p, before.folders[p.name]))
+    precious = dict.fromkeys([*unusual, *compiled])
     copied = tuple(p.name for p in precious if can_copy(before.folders[p.name]))
     unsafe = tuple(p.name for p in going if p.built_here and p.name not in copied)
     return Work(commands, _variables(fix), tuple(hooks), record, before, copied, unsafe)

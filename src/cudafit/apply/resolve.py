@@ -1,4 +1,4 @@
-"""Has uv, and conda's dry run, confirm a plan and pin all that it would install."""
+"""Confirms a plan with uv and conda's dry run, and pins everything that it would install."""
 
 import json
 import os
@@ -24,14 +24,11 @@ from cudafit.model.version import Version
 
 _DEADLINE = 600
 _OLDEST_PYTHON = Version("3.6")
-# uv knows these floors of glibc; the highest that the target meets admits the most wheels.
+# The manylinux levels that uv knows. The highest that the target meets allows most wheels.
 _MANYLINUX = (17, 28, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40)
 _USUAL_GLIBC = 35
-_SUBDIRS = {
-    ("linux", "x86_64"): "linux-64",
-    ("windows", "x86_64"): "win-64",
-    ("windows", "aarch64"): "win-arm64",
-}
+_SUBDIRS = {("linux", "x86_64"): "linux-64", ("windows", "x86_64"): "win-64"}
+_SUBDIRS["windows", "aarch64"] = "win-arm64"
 
 
 class NoSolution(Exception):
@@ -74,7 +71,7 @@ def _platform(machine: Machine) -> str:
 
 @cache
 def uv_program() -> str:
-    """Call it before starting threads: sysconfig, which it asks, is not safe among them."""
+    """Call this before starting threads, since sysconfig is not thread-safe."""
     from uv import find_uv_bin
 
     return find_uv_bin()
@@ -148,7 +145,7 @@ def _by_conda(plan: Plan, setup: Setup, host: Host, conda: str | None) -> tuple[
     machine = _machine(plan)
     glibc = {"CONDA_OVERRIDE_GLIBC": f"2.{_platform(machine).rpartition('_')[2]}"}
     variables = host.variables | (
-        {"CONDA_OVERRIDE_WIN": "10"} if machine.os == "windows" else glibc
+        glibc if _os(machine) == "linux" else {"CONDA_OVERRIDE_WIN": "10"}
     )
     variables["CONDA_SUBDIR"] = _SUBDIRS.get((_os(machine), arch), f"linux-{arch}")
     variables["CONDA_OVERRIDE_CUDA"] = str(toolkits()[-1].version)

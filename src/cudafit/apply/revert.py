@@ -1,4 +1,4 @@
-"""Brings an environment's packages back to those of a record, from whatever state it is in."""
+"""Restores an environment's packages to those of an undo record, from any state."""
 
 import contextlib
 import os
@@ -37,16 +37,16 @@ class Difference(NamedTuple):
 class Reversal(NamedTuple):
     record: EnvironmentRecord
     differences: tuple[Difference, ...]
-    """Those that will be taken back."""
+    """The packages that will be restored."""
     lost: tuple[Difference, ...]
-    """There is neither a copy of what was there nor a place to get it from."""
+    """The packages that cannot be restored: there is no copy, and no index has them."""
     strays: tuple[str, ...]
     """Files that an interrupted installer may have left."""
     unlisted: tuple[str, ...]
-    """All the files of no package, as of now."""
+    """All the files that now belong to no package."""
     packages: dict[str, PipPackage]
     conda: dict[str, CondaPackage]
-    """These two are all that the environment is to hold."""
+    """The pip and conda packages that the environment should end up with."""
 
     @property
     def aside(self) -> str:
@@ -78,7 +78,7 @@ def reverse(reversal: Reversal, installer: Installer) -> None:
         return take_inventory(installer.host, record.target, record.sites)
 
     _move_aside(reversal)
-    # Removing a package also takes the files that it shared with another: hence a second round.
+    # Removing a package also removes files that it shared, so a second round restores those.
     for _ in range(2):
         _reverse_conda(reversal, installer)
         _reverse_pip(reversal, inventory(), installer)
@@ -125,7 +125,7 @@ def _can_get(package: PipPackage | CondaPackage, record: EnvironmentRecord) -> b
 
 
 def _reverse_conda(reversal: Reversal, installer: Installer) -> None:
-    """Given a list of addresses, mamba keeps the other version, and conda mends no damage."""
+    """Given URLs, mamba keeps the other version installed, and conda repairs no damage."""
     record, conda = reversal.record, find_conda(installer.host) or "conda"
 
     def found() -> list[Difference]:
@@ -148,7 +148,7 @@ def _reverse_conda(reversal: Reversal, installer: Installer) -> None:
 
 
 def _reverse_pip(reversal: Reversal, now: Inventory, installer: Installer) -> None:
-    """Downloads come before removals, so that a dead network makes nothing worse."""
+    """Download before removing, so that a network failure makes nothing worse."""
     record = reversal.record
     pip, folder = Pip(record.python, record.uv), folder_of(record)
     found = list(_differences(now.packages, reversal.packages))

@@ -1,4 +1,4 @@
-"""Writes a file so that it is whole or untouched, whatever happens."""
+"""Writes a file atomically: it is either complete or unchanged."""
 
 import contextlib
 import os

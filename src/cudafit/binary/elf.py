@@ -125,7 +125,7 @@ class Elf:
         _, _, offset, size, _ = self._sections[self._names_index]
         names = self._source.read(offset, size)
         # A linked library's relocatable fatbins were only input to the device linker.
-        wanted = [b".nv_fatbin\0"] + [b"__nv_relfatbin\0"] * (self._type == _ET_REL)
+        wanted = [b".nv_fatbin\0", *([b"__nv_relfatbin\0"] if self._type == _ET_REL else [])]
         for section_name in wanted:
             for name, kind, offset, size, _ in self._sections:
                 if kind != _SHT_NOBITS and names.startswith(section_name, name):

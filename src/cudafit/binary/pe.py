@@ -144,9 +144,8 @@ def read_coff(source: Source) -> Binary | None:
     if machine not in _MACHINES or optional or not count or 20 + 40 * count > source.size:
         return None
     sections = [(n, o, s) for n, _, _, s, o in source.table(_SECTION, 20, count)]
-    return Binary(
-        "object", _MACHINES[machine], *_code(source, symbols + 18 * symbol_count, sections)
-    )
+    code = _code(source, symbols + 18 * symbol_count, sections)
+    return Binary("object", _MACHINES[machine], *code)
 
 
 def _code(

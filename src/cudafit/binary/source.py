@@ -24,7 +24,7 @@ def reason(error: OSError | FormatError) -> str:
 
 
 class Allowance:
-    """For a file's names. Many entries may point at one long name, and so square its cost."""
+    """Reads names with a size limit, since many entries may point at one very long name."""
 
     def __init__(self, size: int) -> None:
         self._left = min(8 * size + (1 << 20), _MOST_BYTES)
@@ -36,7 +36,7 @@ class Allowance:
 
 
 class Source:
-    """A stretch of a seekable file. Offsets count from the start of the stretch."""
+    """A byte range of a seekable file. Offsets count from the start of the range."""
 
     def __init__(self, file: IO[bytes], start: int = 0, size: int | None = None) -> None:
         self._file, self._start = file, start
@@ -58,7 +58,7 @@ class Source:
         return data
 
     def peek(self, offset: int, size: int) -> bytes:
-        """Like `read`, but gives what there is."""
+        """Like `read`, but may return fewer bytes."""
         return self.read(offset, min(size, self.size - offset)) if 0 <= offset < self.size else b""
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:

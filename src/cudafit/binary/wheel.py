@@ -20,7 +20,7 @@ _MOST_LISTED = 32 << 20
 _LISTED = b"PK\1\2"
 # zipfile unpacks the other methods without bound: a kilobyte of bzip2 can hold a gigabyte.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-# A wild offset shows as an OSError or an OverflowError; encryption as a RuntimeError.
+# A bad offset raises OSError or OverflowError, and encryption raises RuntimeError.
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -61,9 +61,7 @@ class Wheel:
         try:
             self._zip = zipfile.ZipFile(cast("IO[bytes]", counting))
         except _DAMAGE as error:
-            raise FormatError(
-                "it is not a whole zip archive; the download may be cut short"
-            ) from error
+            raise FormatError("it is not a whole zip archive; it may be cut short") from error
         counting.listing = False
         members = self._zip.infolist()
         if sum(member.file_size for member in members) > MOST_UNPACKED:

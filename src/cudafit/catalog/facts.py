@@ -104,15 +104,8 @@ class Api(PackageRow, frozen=True, kw_only=True):
 
 
 R = TypeVar("R", bound=PackageRow)
-TABLES: dict[type, str] = {
-    Clash: "clashes",
-    Needs: "needs",
-    KnownFault: "known_faults",
-    FieldReport: "field_reports",
-    Recipe: "recipes",
-    CxxAbi: "cxx_abi",
-    Api: "apis",
-}
+TABLES: dict[type, str] = {Clash: "clashes", Needs: "needs", KnownFault: "known_faults"}
+TABLES |= {FieldReport: "field_reports", Recipe: "recipes", CxxAbi: "cxx_abi", Api: "apis"}
 _found: dict[tuple[type, str, str], tuple[PackageRow, ...]] = {}
 
 

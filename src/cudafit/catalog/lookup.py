@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cudafit.catalog.specs import family_name, spec_of
-from cudafit.catalog.tables import CATALOG
+from cudafit.catalog.tables import CATALOG, Row
 from cudafit.model.machine import Machine
 from cudafit.model.package import Build, Package
 from cudafit.model.ranges import matches, public, version_key
@@ -22,14 +22,7 @@ CUDA_EXTRA = re.compile("cu|ctk")
 """Matches the names of the extras that choose a CUDA version or bring its libraries."""
 
 
-class Release(
-    msgspec.Struct,
-    frozen=True,
-    kw_only=True,
-    omit_defaults=True,
-    forbid_unknown_fields=True,
-    cache_hash=True,
-):
+class Release(Row, frozen=True, kw_only=True, omit_defaults=True, cache_hash=True):
     """One build of one release, for one system and processor."""
 
     name: str
@@ -117,9 +110,8 @@ def releases(name: str) -> tuple[Release, ...]:
     for path in (folder_of(name) / file for file in ("builds.jsonl", "documented.jsonl")):
         for row in _DECODER.decode_lines(path.read_bytes()) if path.exists() else ():
             rows.setdefault((row.name, row.version, row.os, row.arch), row)
-    whole = [
-        _inherit(r, rows[r.name, r.like, r.os, r.arch]) if r.like else r for r in rows.values()
-    ]
+    own = rows.values()
+    whole = [_inherit(r, rows[r.name, r.like, r.os, r.arch]) if r.like else r for r in own]
 
     def rank(row: Release) -> tuple[object, ...]:
         cuda = row.cuda.parts if row.cuda else ()
@@ -161,9 +153,7 @@ def builds_meeting(
 
 def find_builds(first: Requirement, *others: Requirement) -> list[Release]:
     """The builds, for every system, that meet all these requirements on one package."""
-    return list(
-        reduce(lambda rows, each: builds_meeting(each, rows), others, builds_meeting(first))
-    )
+    return [*reduce(lambda rows, each: builds_meeting(each, rows), others, builds_meeting(first))]
 
 
 def build_for_pin(
@@ -173,9 +163,7 @@ def build_for_pin(
     sites = {None, *(url.rstrip("/") for url in indexes)}
     rows = find_builds(Requirement(family_name(name), f"=={version}"))
     pinned = [row for row in rows if row.name == name and row.is_for(machine)]
-    served = (
-        r for r in pinned if "+" not in r.version or (r.index_url or "?").rstrip("/") in sites
-    )
+    served = (r for r in pinned if "+" not in r.version or str(r.index_url).rstrip("/") in sites)
     reachable = pinned if "+" in version else served
     return max(reachable, key=lambda row: version_key(row.version), default=None)
 

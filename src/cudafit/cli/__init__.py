@@ -29,17 +29,9 @@ _GROUPS = {
 _COMMANDS = [name for names in _GROUPS.values() for name in names]
 
 # What other tools call these jobs.
-_MEANT = {
-    "help": "--help",
-    "version": "--version",
-    "doctor": "check",
-    "info": "check",
-    "status": "check",
-    "fix": "check --fix",
-    "install": "plan",
-    "test": "verify",
-    "compare": "diff",
-}
+_MEANT = dict.fromkeys(("doctor", "info", "status"), "check") | {"fix": "check --fix"}
+_MEANT |= {"help": "--help", "version": "--version"}
+_MEANT |= {"install": "plan", "test": "verify", "compare": "diff"}
 
 
 def _load(name: str) -> click.Command:
@@ -136,7 +128,7 @@ def cudafit() -> None:
     \b
     Examples:
       cudafit                            # check the active environment
-      cudafit check --example            # a diagnosis, with no GPU at hand
+      cudafit check --example            # a diagnosis, even without a GPU
       cudafit explain train.log          # what does this error mean?
       cudafit plan torch torchvision     # what should I install?
     """

@@ -46,9 +46,7 @@ verbose_option = click.option(
     callback=_set_verbosity,
     help="Show all evidence; -vv also traces the resolver.",
 )
-_STRICT = click.option(
-    "--strict", is_flag=True, help="Also exit with 1 for warnings and for unknown."
-)
+_STRICT = click.option("--strict", is_flag=True, help="Exit with 1 for warnings and unknown too.")
 
 
 class Output(NamedTuple):

@@ -10,12 +10,8 @@ from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.plan import Plan, Shell, Via
 
-_BY_NAME: dict[str, Via] = {
-    ".toml": "uv",
-    ".yml": "conda",
-    ".yaml": "conda",
-    "dockerfile": "docker",
-}
+_BY_NAME: dict[str, Via] = {".toml": "uv", "dockerfile": "docker"}
+_BY_NAME |= {".yml": "conda", ".yaml": "conda"}
 
 
 @click.command()

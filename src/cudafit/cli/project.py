@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.argument("folder", default=".")
 @click.option("--python", metavar="PATH", help="The interpreter or environment to run it in.")
 @click.option("--resolve", is_flag=True, help="Have uv try every pin. Uses the network.")
-@click.option("--fix", is_flag=True, help="Rewrite the flags, and move stale products aside.")
+@click.option("--fix", is_flag=True, help="Rewrite the flags, and move old build output aside.")
 @click.option("--diff", is_flag=True, help="Only show what --fix would change.")
 @yes_option
 @machine_options

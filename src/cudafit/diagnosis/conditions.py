@@ -30,14 +30,9 @@ def _holds(condition: str, env: Environment, match: LogMatch) -> bool:
     if operator:
         return any(matches(str(Version.find(v)), operator + bound) for v in versions)
     machine = env.machine
-    states = {
-        "aarch64": machine.arch == "aarch64",
-        "jetson": machine.jetson,
-        "container": machine.container,
-        "slurm": machine.slurm,
-        "conda": env.python.kind == "conda",
-        "several-gpus": len(machine.gpus or ()) > 1,
-    }
+    states: dict[str, object] = {"jetson": machine.jetson, "container": machine.container}
+    states |= {"aarch64": machine.arch == "aarch64", "conda": env.python.kind == "conda"}
+    states |= {"slurm": machine.slurm, "several-gpus": len(machine.gpus or ()) > 1}
     seen = any(other.name == name for other in env.log_matches)
     return bool(seen or versions or states.get(name) or machine.os == name)
 
@@ -48,12 +43,11 @@ def _versions(name: str, env: Environment, match: LogMatch) -> list[str]:
         is_target = target and ("_" in own or name in ("target", "capability"))
         return [f"{target[1]}.{target[2]}" if target and is_target else own]
     machine = env.machine
-    known = {
-        "gpu": [gpu.capability for gpu in machine.gpus or ()],
+    known = {"gpu": [gpu.capability for gpu in machine.gpus or ()], "python": [env.python.version]}
+    known |= {
         "driver": [machine.driver.version],
         "toolkit": [machine.cuda],
         "cudnn": [machine.cudnn],
-        "python": [env.python.version],
     }
     if name in known:
         return [str(version) for version in known[name] if version]

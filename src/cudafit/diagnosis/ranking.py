@@ -51,9 +51,8 @@ class LoggedFailure(Problem, frozen=True):
     def describe(self, env: Environment) -> Description:
         match, cause = self.match, self.cause
         fix = Fix(fill_in(cause.fix, env, match), commands(cause.commands, env, match))
-        summary, means = (
-            fill_in(text, env, match) for text in (cause.summary, message_named(match.name).means)
-        )
+        summary = fill_in(cause.summary, env, match)
+        means = fill_in(message_named(match.name).means, env, match)
         return Description(summary, [match.evidence], means, [fix] if cause.fix else [])
 
 
@@ -123,9 +122,8 @@ def _as_one(noise: list[Finding]) -> Finding:
     where = f"line {numbers[0]} is" if len(numbers) == 1 else f"lines {listed(numbers)} are"
     effect = " ".join(f"{each.summary[0].upper()}{each.summary[1:]}." for each in noise[:6])
     facts = tuple(replace(fact, detail=True) for fact in quotes)
-    return Finding(
-        noise[0].problem, noise[0].severity, "certain", f"{where} harmless", facts, effect, ()
-    )
+    problem, severity = noise[0].problem, noise[0].severity
+    return Finding(problem, severity, "certain", f"{where} harmless", facts, effect, ())
 
 
 def _follows(hypothesis: Hypothesis, answers: list[Finding]) -> bool:

@@ -10,7 +10,7 @@ _DEACTIVATE = "deactivate () {\n"
 
 
 def can_be_kept(change: SetVariable) -> bool:
-    """What is to be taken off was put there by the user's profile, and conda rewrites PATH."""
+    """Entries to remove come from the user's profile, and conda rewrites PATH itself."""
     return bool(change.first) and change.name != "PATH"
 
 
@@ -39,7 +39,7 @@ def on_deactivation(changes: Sequence[SetVariable], indent: str = "") -> str:
 
 
 def venv_script(script: str, changes: Sequence[SetVariable], prefix: str) -> str:
-    """A venv has no hooks, so its own bin/activate is added to."""
+    """A venv has no hooks, so the lines are appended to its bin/activate."""
     script = script.replace(_DEACTIVATE, _DEACTIVATE + on_deactivation(changes, "    "), 1)
     return f"{script}\n{on_activation(changes, prefix)}"
 

@@ -15,7 +15,7 @@ from cudafit.model.plan import Plan, Shell, SourceBuild, Via
 
 
 def remark(text: str, shell: Shell) -> str:
-    """A step that no command takes; pasted with the rest, it does nothing."""
+    """A comment for a manual step, which does nothing if it is pasted with the commands."""
     return f"{'rem' if shell == 'cmd' else '#'} {text}"
 
 
@@ -122,9 +122,7 @@ def _rebuild(change: Rebuild, env: Environment, shell: Shell) -> Iterator[str]:
         flags = " ".join(f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers)
         yield assignment("NVCC_APPEND_FLAGS", flags, shell)
     if change.source is None:
-        yield remark(
-            f"in the source of {change.package}, delete the last build; build again", shell
-        )
+        yield remark(f"delete the last build of {change.package}, and build it again", shell)
         return
     yield remark("delete the build folder in its source, if there is one", shell)
     fresh = ["--no-cache-dir", "--no-build-isolation", *(["-e"] if change.editable else [])]

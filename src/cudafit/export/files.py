@@ -9,12 +9,8 @@ from cudafit.model.plan import PlanFile, Shell, Via
 from cudafit.model.requirement import Requirement
 
 CHANNEL = ("--override-channels", "-c", "conda-forge")
-FILE_NAMES: dict[Via, str] = {
-    "pip": "requirements.txt",
-    "uv": "pyproject.toml",
-    "conda": "environment.yml",
-    "docker": "Dockerfile",
-}
+FILE_NAMES: dict[Via, str] = {"pip": "requirements.txt", "uv": "pyproject.toml"}
+FILE_NAMES |= {"conda": "environment.yml", "docker": "Dockerfile"}
 
 
 def sources(pins: Sequence[Requirement]) -> list[tuple[str, str]]:

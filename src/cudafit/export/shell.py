@@ -27,7 +27,8 @@ def quoted(word: str, shell: Shell) -> str:
 
 def line(words: Iterable[str], shell: Shell) -> str:
     program, *rest = (quoted(word, shell) for word in words)
-    return " ".join(["& " * (shell == "powershell" and program[0] == "'") + program, *rest])
+    call = ["&"] if shell == "powershell" and program[0] == "'" else []
+    return " ".join([*call, program, *rest])
 
 
 def assignment(name: str, value: str, shell: Shell) -> str:

@@ -1,4 +1,4 @@
-"""Remembers what was read from files. It may be missing, corrupt or read-only at no cost."""
+"""Caches what was read from files. A missing, corrupt or read-only cache does no harm."""
 
 import contextlib
 import os
@@ -68,7 +68,7 @@ def _folder() -> str:
 
 
 def _seal(data: bytes) -> bytes:
-    """A checksum that also changes when cudafit is installed anew, since its readers may have."""
+    """A checksum that also changes when cudafit is reinstalled, since the readers may differ."""
     installed = os.stat(__file__).st_ctime_ns & 0xFFFFFFFF
     return zlib.crc32(data, installed).to_bytes(4, "big")
 

@@ -21,7 +21,7 @@ Platform = Literal["linux", "windows", "macos"]
 
 _ARCHES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i686": "x86", "i386": "x86"}
 _MOST_TEXT = 50 << 20
-# Nothing is, or can be made, below it. A real folder would be examined in the lost one's place.
+# Stands for a deleted working folder. No file can exist below this path.
 _DELETED = os.path.join(os.devnull, "deleted")
 _NOT_ABSENCE = (errno.EACCES, errno.EPERM, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE)
 
@@ -127,7 +127,7 @@ class Host:
             self.unreadable[path] = error.strerror or str(error)
 
     def not_there(self, path: str, usual: str) -> InputError:
-        """For what was not found at `path`, which may only be out of this user's reach."""
+        """The error for a path that was not found. It says so if permissions are the cause."""
         within = (why for each, why in self.unreadable.copy().items() if self.inside(each, path))
         why = next(within, None)
         return InputError(f"cannot read {path}: {why}" if why else usual)
@@ -138,9 +138,8 @@ class Host:
         for part in pattern.split("/"):
             if "*" in part or "[" in part:
                 fold, listed = self.path.normcase, ((p, n) for p in found for n in self.names(p))
-                found = [
-                    self.join(p, n) for p, n in listed if fnmatch.fnmatchcase(fold(n), fold(part))
-                ]
+                wanted = fold(part)
+                found = [self.join(p, n) for p, n in listed if fnmatch.fnmatchcase(fold(n), wanted)]
             else:
                 found = [path for parent in found if self.stat(path := self.join(parent, part))]
         return found
@@ -190,7 +189,7 @@ class Host:
             with self.open(path) as file:
                 data = None if found.st_size > most else file.read()
         else:
-            # A plain open would wait for ever where nobody writes.
+            # A plain open would block for ever on a pipe that has no writer.
             with open(os.open(self.local(path), os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
                 os.set_blocking(pipe.fileno(), True)
                 data = pipe.read(most + 1)

@@ -1,4 +1,4 @@
-"""Runs the user's command as if we were not there, and listens to its output."""
+"""Runs the user's command unchanged, and reads its output as it passes through."""
 
 import os
 import select
@@ -16,7 +16,7 @@ _PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGAL
 
 def relay(command: Sequence[str], listen: Callable[[bytes], None]) -> tuple[int, bool]:
     """Gives its status, and whether someone asked it to stop. Raises OSError if it cannot start."""
-    # Through one channel, the two streams keep their order.
+    # Sharing one channel keeps the two streams in order.
     targets = (1,) if _same_file(1, 2) else (1, 2)
     channels = {target: _channel(target) for target in targets}
     ends = [write for _, write in channels.values()]
@@ -72,7 +72,7 @@ def _same_file(one: int, other: int) -> bool:
 
 
 def _channel(target: int) -> tuple[int, int]:
-    """A terminal where ours is one, so that colours, progress bars and buffering stay the same."""
+    """A pseudo-terminal if ours is a terminal, so that colours and buffering stay the same."""
     if sys.platform != "win32" and os.isatty(target):
         import termios
 
@@ -153,7 +153,7 @@ def _signals_passed_on(
             started[0].send_signal(number)
 
     numbers = (getattr(signal, name) for name in (*_PASSED_ON, "SIGWINCH") if hasattr(signal, name))
-    # What nohup ignores, the command is to ignore too.
+    # Signals that nohup ignores must stay ignored in the command.
     heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, pass_on) for number in heeded}
     try:

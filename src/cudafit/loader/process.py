@@ -1,4 +1,4 @@
-"""A process, played through on paper: what is loaded, in which order, and what is missed."""
+"""A simulated process: which libraries it loads, in which order, and which are missing."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from cudafit.loader.search import Loaded, Place, Request, Search
 
 
 class Lookup(NamedTuple):
-    """One library asked for, and the answer."""
+    """A request for one library, and its result."""
 
     name: str
-    asker: Loaded | None
+    needed_by: Loaded | None
     request: Request
     found: Loaded | None
     optional: bool
@@ -55,7 +55,7 @@ class Process:
         self.lookups = []
 
     def fork(self) -> Process:
-        """A copy that keeps what is loaded, and starts a record of its own."""
+        """A copy with the same libraries loaded, and an empty list of lookups."""
         twin = copy.copy(self)
         twin._by_name, twin._by_file = dict(self._by_name), dict(self._by_file)
         twin._global, twin.lookups, twin.openings = list(self._global), [], []
@@ -95,9 +95,11 @@ class Process:
     def loaded(self) -> list[Loaded]:
         return list(self._by_file.values())
 
-    def places(self, name: str, asker: Loaded | None = None) -> list[Place]:
+    def places(self, name: str, needed_by: Loaded | None = None) -> list[Place]:
         """Everywhere that a library's own search for `name` goes, past the first hit too."""
-        return list(self.search.places(name, asker, Request(self.program, False, self.dll_folders)))
+        return list(
+            self.search.places(name, needed_by, Request(self.program, False, self.dll_folders))
+        )
 
     def copies(self, places: Iterable[Place]) -> Iterator[Place]:
         """The places that hold a file which the loader would take."""
@@ -114,7 +116,7 @@ class Process:
     def _find(
         self,
         name: str,
-        asker: Loaded | None,
+        needed_by: Loaded | None,
         request: Request,
         new: list[Loaded],
         parent: Loaded | None,
@@ -122,15 +124,14 @@ class Process:
         key, host = self.search.key, self.files.host
         if key(name) in self._by_name:
             return self._by_name[key(name)]
-        place = next(self.copies(self.search.places(name, asker, request)), None)
+        place = next(self.copies(self.search.places(name, needed_by, request)), None)
         if place is None:
             return None
         real = key(host.real(place.path))
         if real not in self._by_file:
             binary = self.files.binary(place.path)
-            self._by_file[real] = Loaded(
-                place.path, binary, place.via, parent, place.entry, place.precedence
-            )
+            loaded = Loaded(place.path, binary, place.via, parent, place.entry, place.precedence)
+            self._by_file[real] = loaded
             new.append(self._by_file[real])
         found = self._by_file[real]
         soname = found.binary.soname if found.binary else None

@@ -44,17 +44,17 @@ class Request(NamedTuple):
 
 class Search(Protocol):
     def key(self, name: str) -> str:
-        """Names with one key are one library."""
+        """Names with the same key refer to the same library."""
 
     def provided(self, name: str) -> bool:
         """The system answers this name without a file."""
 
     def is_leaf(self, path: str) -> bool:
-        """The system's own; what it needs is not followed."""
+        """Whether it is a system library, whose dependencies are not followed."""
 
     def preloads(self) -> list[str]: ...
 
-    def places(self, name: str, asker: Loaded | None, request: Request) -> Iterator[Place]: ...
+    def places(self, name: str, needed_by: Loaded | None, request: Request) -> Iterator[Place]: ...
 
 
 class GlibcSearch:
@@ -79,13 +79,13 @@ class GlibcSearch:
         listed = self._host.text("/etc/ld.so.preload") or ""
         return re.findall(r"[^\s:]+", f"{self._host.variables.get('LD_PRELOAD', '')} {listed}")
 
-    def places(self, name: str, asker: Loaded | None, request: Request) -> Iterator[Place]:
+    def places(self, name: str, needed_by: Loaded | None, request: Request) -> Iterator[Place]:
         program = request.program
-        asker = asker or program
+        needed_by = needed_by or program
         if "/" in name:
-            yield Place(self._expand(name, asker), "its path")
+            yield Place(self._expand(name, needed_by), "its path")
             return
-        binary = asker.binary if asker else None
+        binary = needed_by.binary if needed_by else None
 
         def within(folders: tuple[str, ...], owner: Loaded | None, via: str) -> Iterator[Place]:
             for folder in folders:
@@ -93,14 +93,16 @@ class GlibcSearch:
                 yield Place(path, via, folder if via == "LD_LIBRARY_PATH" else None)
 
         if binary is None or binary.runpath is None:
-            for owner in dict.fromkeys([*_lineage(asker), *_lineage(program)]):
+            for owner in dict.fromkeys([*_lineage(needed_by), *_lineage(program)]):
                 if owner.binary:
                     for place in within(owner.binary.rpath, owner, f"RPATH of {self._name(owner)}"):
                         yield place._replace(precedence="before-variables")
         if listed := self._host.variables.get("LD_LIBRARY_PATH"):
             yield from within(tuple(re.split("[:;]", listed)), program, "LD_LIBRARY_PATH")
-        if asker and binary:
-            yield from within(binary.runpath or (), asker, f"RUNPATH of {self._name(asker)}")
+        if needed_by and binary:
+            yield from within(
+                binary.runpath or (), needed_by, f"RUNPATH of {self._name(needed_by)}"
+            )
         defaults = not (binary and binary.no_default_folders)
         for path in self._files.ld_cache().get(name, ()):
             if defaults or not any(self._host.inside(path, folder) for folder in self._defaults):
@@ -141,15 +143,15 @@ class WindowsSearch:
     def preloads(self) -> list[str]:
         return []
 
-    def places(self, name: str, asker: Loaded | None, request: Request) -> Iterator[Place]:
+    def places(self, name: str, needed_by: Loaded | None, request: Request) -> Iterator[Place]:
         host = self._host
         if host.path.isabs(name):
             yield Place(name, "its path")
             return
         folders = []
         # Python opens a file by its path, and Windows then looks beside that file.
-        if asker and request.by_python:
-            first = [*_lineage(asker)][-1].path
+        if needed_by and request.by_python:
+            first = [*_lineage(needed_by)][-1].path
             folders.append((host.parent(first), f"the folder of {host.name(first)}"))
         restricted = request.by_python and self._python_ignores_path
         if request.program and (restricted or not folders):

@@ -1,4 +1,4 @@
-"""Whether the libraries that won have the symbols and versions asked of them."""
+"""Whether the loaded libraries have the symbols and versions that are needed from them."""
 
 import re
 from collections.abc import Collection
@@ -18,9 +18,9 @@ _Exports = set[tuple[str, str | None]]
 
 
 class Miss(NamedTuple):
-    """What `asker` fails to get from `library`, or from anywhere if the file names none."""
+    """What `needed_by` fails to get from `library`, or from anywhere if the file names none."""
 
-    asker: Loaded
+    needed_by: Loaded
     library: str | None
     symbols: tuple[Import, ...]
     versions: tuple[str, ...]
@@ -33,30 +33,34 @@ def misses(process: Process) -> list[Miss]:
     found = []
     pending = []
     for opening in process.openings:
-        versions = [miss for asker in opening.new for miss in _missing_versions(asker, opening)]
+        versions = [
+            miss for needed_by in opening.new for miss in _missing_versions(needed_by, opening)
+        ]
         found += versions
         if opening.complete and not versions:
-            askers = (asker for asker in opening.new if not process.search.is_leaf(asker.path))
-            pending += [(asker, opening) for asker in askers]
+            importers = (
+                needed_by for needed_by in opening.new if not process.search.is_leaf(needed_by.path)
+            )
+            pending += [(needed_by, opening) for needed_by in importers]
     involved = dict.fromkeys(library for _, opening in pending for library in opening.scope)
     number = {library: index for index, library in enumerate(involved)}
-    scopes = [(number[asker], [number[seen] for seen in o.scope]) for asker, o in pending]
+    scopes = [(number[needed_by], [number[seen] for seen in o.scope]) for needed_by, o in pending]
     key = repr(([files.stamp(library.path) for library in involved], scopes))
     try:
         undefined = files.cache.get(key, list[list[Import]], lambda: _unbound(files, pending))
     except _Unreadable:
         return found
-    for (asker, opening), symbols in zip(pending, undefined, strict=True):
+    for (needed_by, opening), symbols in zip(pending, undefined, strict=True):
         if process.program is None:
             symbols = [symbol for symbol in symbols if not _PYTHON_CALL.match(symbol.name)]
         for library in dict.fromkeys(symbol.library for symbol in symbols):
             own = tuple(symbol for symbol in symbols if symbol.library == library)
-            found.append(Miss(asker, library, own, (), opening))
+            found.append(Miss(needed_by, library, own, (), opening))
     return found
 
 
-def cures(files: Files, path: str, miss: Miss) -> bool:
-    """Whether the library at `path` has what was missed."""
+def satisfies(files: Files, path: str, miss: Miss) -> bool:
+    """Whether the library at `path` has the missing symbols and versions."""
     if miss.versions:
         binary = files.binary(path)
         return binary is not None and set(miss.versions) <= set(binary.versions_defined)
@@ -73,49 +77,55 @@ class _Unreadable(Exception):
     """A symbol table is damaged; `Files.damaged` says which."""
 
 
-def _missing_versions(asker: Loaded, opening: Opening) -> list[Miss]:
+def _missing_versions(needed_by: Loaded, opening: Opening) -> list[Miss]:
     lacking: dict[str, list[str]] = {}
-    for name, version in asker.binary.versions_needed if asker.binary else ():
-        binary = asker.needs[name].binary if name in asker.needs else None
+    for name, version in needed_by.binary.versions_needed if needed_by.binary else ():
+        binary = needed_by.needs[name].binary if name in needed_by.needs else None
         # glibc only warns of a library that has no versions at all.
         if binary and binary.versions_defined and version not in binary.versions_defined:
             lacking.setdefault(name, []).append(version)
-    return [Miss(asker, name, (), tuple(versions), opening) for name, versions in lacking.items()]
+    return [
+        Miss(needed_by, name, (), tuple(versions), opening) for name, versions in lacking.items()
+    ]
 
 
 def _unbound(files: Files, pending: list[tuple[Loaded, Opening]]) -> list[list[Import]]:
     """Each provider's table is read once, for the names that are still wanted."""
-    wanted = [{symbol.name: symbol for symbol in _imports(files, asker)} for asker, _ in pending]
+    wanted = [
+        {symbol.name: symbol for symbol in _imports(files, needed_by)} for needed_by, _ in pending
+    ]
     for provider in dict.fromkeys(library for _, opening in pending for library in opening.scope):
         pairs = zip(pending, wanted, strict=True)
-        askers = [
-            (asker, own) for (asker, opening), own in pairs if own and provider in opening.scope
+        importers = [
+            (needed_by, own) for (needed_by, load), own in pairs if own and provider in load.scope
         ]
-        if askers:
-            exports = _exports(files, provider, {name for _, names in askers for name in names})
+        if importers:
+            exports = _exports(files, provider, {name for _, names in importers for name in names})
             offered = {name for name, _ in exports}
-            for asker, symbols in askers:
+            for needed_by, symbols in importers:
                 for name in offered.intersection(symbols):
-                    if _binds(symbols[name], exports) and _may_give(provider, asker, symbols[name]):
+                    if _binds(symbols[name], exports) and _may_give(
+                        provider, needed_by, symbols[name]
+                    ):
                         del symbols[name]
     return [list(symbols.values()) for symbols in wanted]
 
 
-def _may_give(provider: Loaded, asker: Loaded, symbol: Import) -> bool:
+def _may_give(provider: Loaded, needed_by: Loaded, symbol: Import) -> bool:
     """glibc takes a symbol from any library in scope; Windows, from the one that is named."""
     is_pe = provider.binary is not None and provider.binary.format == "pe"
-    return not is_pe or asker.needs[symbol.library or ""] is provider
+    return not is_pe or needed_by.needs[symbol.library or ""] is provider
 
 
-def _imports(files: Files, asker: Loaded) -> list[Import]:
+def _imports(files: Files, needed_by: Loaded) -> list[Import]:
     try:
-        with files.symbols(asker.path) as symbols:
+        with files.symbols(needed_by.path) as symbols:
             found = symbols.imports()
     except (OSError, FormatError) as error:
-        files.damaged[asker.path] = reason(error)
+        files.damaged[needed_by.path] = reason(error)
         raise _Unreadable from error
-    if asker.binary and asker.binary.format == "pe":
-        found = [symbol for symbol in found if symbol.library in asker.needs]
+    if needed_by.binary and needed_by.binary.format == "pe":
+        found = [symbol for symbol in found if symbol.library in needed_by.needs]
     return [symbol for symbol in found if not _DRIVER_CALL.match(symbol.name)]
 
 

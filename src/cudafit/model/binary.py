@@ -26,7 +26,7 @@ class Binary(Struct, frozen=True, omit_defaults=True):
     file_version: Version | None = None
     """From a PE file's version resource."""
     section: Code = ()
-    """All that the fatbin section holds, where that is not the code that counts."""
+    """Everything in the fatbin section, if `code` was taken from somewhere else."""
 
     def newest_needed(self, family: str) -> Version | None:
         """The highest symbol version of a family, such as GLIBC, that it asks for."""

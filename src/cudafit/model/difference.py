@@ -14,7 +14,7 @@ class Explained(Struct, frozen=True):
 
     side: int
     finding: int
-    """Its place in that side's findings."""
+    """Its index in that side's findings."""
     predicted: bool
     """With the other side's value the rules no longer find it. If not, it is only related."""
 
@@ -39,7 +39,7 @@ class Comparison(Struct, frozen=True):
     differences: tuple[Difference, ...]
     """Those that explain a finding come first."""
     shared: tuple[int, ...]
-    """The places of the first side's errors and warnings that the second has too."""
+    """The indexes of the first side's errors and warnings that the second has too."""
     uncompared: tuple[str, ...]
     """What is known of only one side."""
 

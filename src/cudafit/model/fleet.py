@@ -8,7 +8,7 @@ from cudafit.model.version import Version
 
 
 class Group(Struct, frozen=True):
-    """Like nodes. The report is that of the first."""
+    """Nodes that are alike. The report is that of the first."""
 
     nodes: tuple[str, ...]
     report: Report
@@ -21,7 +21,7 @@ class Unanswered(Struct, frozen=True):
 
 class GroupPlan(Struct, frozen=True):
     groups: tuple[int, ...]
-    """Places in `Fleet.groups`."""
+    """Indexes into `Fleet.groups`."""
     plan: Plan
 
 
@@ -29,7 +29,7 @@ class ArchitectureList(Struct, frozen=True):
     groups: tuple[int, ...]
     capabilities: tuple[Version, ...]
     toolkits: tuple[Version, ...]
-    """Those that compile for all of them, and whose programs every one of the drivers runs."""
+    """The toolkits that compile for all these GPUs, and that every driver supports."""
 
 
 class Fleet(Struct, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""What a program printed, or a person told, that the catalog of messages knows."""
+"""A known message from the catalog, found in a log or a report."""
 
 from msgspec import Struct
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 Progress = Callable[[str, int, int], None]
-"""Told what is being read, how many are done, and how many there are."""
+"""Called with what is being read, how many are done, and how many there are."""
 
 
 def counted(items: Sequence[T], name: Callable[[T], str], progress: Progress | None) -> Iterator[T]:

@@ -112,7 +112,7 @@ class Manifest(Struct, frozen=True):
 
 
 class Stage(Struct, frozen=True, kw_only=True):
-    """One FROM of a Dockerfile; the spot's text is the image."""
+    """One FROM of a Dockerfile; the location's text is the image."""
 
     location: Location
     cuda: Version | None = None

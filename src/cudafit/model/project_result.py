@@ -9,7 +9,7 @@ from cudafit.model.report import Report
 from cudafit.model.text import Saved
 
 ASIDE = ".cudafit-stale"
-"""The folder, inside the project's, into which stale products are moved."""
+"""The folder, inside the project's, into which stale build output is moved."""
 
 
 class Edit(NamedTuple):
@@ -22,7 +22,7 @@ class ProjectFix(NamedTuple):
     edits: tuple[Edit, ...] = ()
     stale: tuple[str, ...] = ()
     left: tuple[str, ...] = ()
-    """A sentence for each flag or product that stays as it is."""
+    """A sentence for each flag or file that stays as it is."""
 
     def diff(self) -> Iterator[str]:
         """In the unified format, without line ends."""

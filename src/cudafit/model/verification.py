@@ -8,7 +8,7 @@ from cudafit.model.report import Report
 
 class Verification(Struct, frozen=True):
     report: Report
-    """Its Stack holds the trials."""
+    """The probe runs are in its environment."""
     device: Device
 
     @property

@@ -22,7 +22,7 @@ def write_downloads(page: Page, plan: Plan) -> None:
         place = pin.index_url or pin.find_links or "your package index"
         places.setdefault(place, []).append(str(pin))
     texts += [f"From {place}: {', '.join(pins)}." for place, pins in places.items()]
-    texts += ["Also all that these require, which may be several GB."] * (not plan.resolved)
+    texts += [] if plan.resolved else ["Also their dependencies, which may be several GB."]
     write_section(page, Section("To download", tuple(texts)))
 
 

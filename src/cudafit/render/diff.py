@@ -18,7 +18,7 @@ _WIDEST_CELL = 36
 
 def diff_view(found: Comparison, verbose: bool = False) -> View:
     minor = sum(each.minor for each in found.differences)
-    closing = f"-v also shows {minor} lesser difference{'s' * (minor > 1)}."
+    closing = f"-v also shows {minor} lesser difference{'s' if minor > 1 else ''}."
     verdicts = [side.report.verdict for side in found.sides]
     worst: tuple[Verdict, ...] = ("broken", "unknown", "fits")
     view = View("cudafit diff", lambda: _document(found), None, tuple(_sections(found, verbose)))
@@ -41,9 +41,9 @@ def _opening(found: Comparison) -> str:
         why = "that is why" if explained.predicted else "that may be why"
         outcome = "fails" if finding.severity == "error" else "has a warning"
         return f"{name} differs, and {why} {letter} {outcome}: {finding.summary}."
-    told = any(side.kind == "log" for side in found.sides)
-    same = "Nothing differs in what both tell. " if told else "Nothing differs. "
-    same *= not found.differences
+    from_text = any(side.kind == "log" for side in found.sides)
+    same = "Nothing differs in what both tell. " if from_text else "Nothing differs. "
+    same = "" if found.differences else same
     if not any(broken):
         return f"{same}No fault was found on either side."
     if all(broken) and 0 in found.shared:
@@ -68,9 +68,7 @@ def _sections(found: Comparison, verbose: bool) -> Iterator[Section]:
         yield from finding_sections(a[place], "In both", verbose)
     shared_codes = {a[place].code for place in found.shared}
     shown |= {(1, place) for place, finding in enumerate(b) if finding.code in shared_codes}
-    left = (
-        (i, f) for i, own in enumerate((a, b)) for j, f in enumerate(own) if (i, j) not in shown
-    )
+    left = ((i, f) for i in (0, 1) for j, f in enumerate((a, b)[i]) if (i, j) not in shown)
     rest = [f"In {_LETTERS[side]}: {headline(f)}" for side, f in left if f.severity != "note"]
     if rest:
         yield Section("Findings that no difference explains", tuple(rest))
@@ -84,7 +82,7 @@ def _sections(found: Comparison, verbose: bool) -> Iterator[Section]:
 
 
 def _values(difference: Difference) -> tuple[str, str]:
-    """In a list of folders, those that both begin or end with would bury the rest."""
+    """Shortens two lists of folders by leaving out their common start and end."""
     if not difference.name.endswith("PATH") or difference.kind != "variable":
         return difference.values
     windows = any("\\" in value for value in difference.values)

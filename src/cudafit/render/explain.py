@@ -20,9 +20,7 @@ def explain_view(found: Explanation, title: str = "cudafit explain") -> View:
 def _sections(found: Explanation) -> Iterator[Section]:
     if found.unrecognised:
         lines = tuple(evidence.text for evidence in found.unrecognised)
-        yield Section(
-            "These lines look like the error, but cudafit does not know them", lines=lines
-        )
+        yield Section("These lines look like the error; cudafit does not know them", lines=lines)
     if found.others:
         rows = ((str(line), _setup(each), _verdict(each)) for line, each in found.others)
         yield Section("Other set-ups in the text", table=(("line", "set-up", "verdict"), *rows))

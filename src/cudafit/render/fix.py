@@ -61,13 +61,9 @@ def fix_view(fixed: Fixed, verbose: bool = False) -> View:
             write_section(page, step)
 
     def document() -> Document:
-        told = {
-            "outcome": fixed.ending,
-            "summary": offer.fix.summary if offer else None,
-            "commands": _commands(offer, report) if offer else (),
-            "reason": fixed.reason,
-        }
-        return report_document(report) | {"fix": told}
+        fields: Document = {"outcome": fixed.ending, "summary": offer and offer.fix.summary}
+        fields |= {"commands": _commands(offer, report) if offer else (), "reason": fixed.reason}
+        return report_document(report) | {"fix": fields}
 
     return View("cudafit check --fix", document, report, (section, *steps), terminal=write)
 
@@ -97,7 +93,7 @@ def _fix_paragraphs(fixed: Fixed) -> tuple[str, ...]:
         names = listed(dict.fromkeys(change.name for change in offer.variables))
         texts.append(f"Activate the environment again, so that {names} is set as in this check.")
     if fixed.report.verdict == "broken":
-        texts.append("One run mends one problem; run it again for the next.")
+        texts.append("One run fixes one problem; run it again for the next.")
     return tuple(texts)
 
 
@@ -123,5 +119,5 @@ def _driver(machine: Machine) -> str:
     if machine.slurm:
         return "ask the cluster's administrators, or use a node that has such a driver."
     if machine.container:
-        return "install it on the host, not in the image, restart, and start the container anew."
+        return "install it on the host, not in the image, restart, and start the container again."
     return "as root, install that series in the way that the present one was, and restart."

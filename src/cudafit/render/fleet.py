@@ -42,11 +42,11 @@ def node_list(nodes: Sequence[str], whole: bool = True) -> str:
         numbers = ",".join(a if a == b else f"{a}-{b}" for _, _, a, b in own)
         plain = numbers.isdecimal() or not numbers
         names.append(f"{start}{numbers}{end}" if plain else f"{start}[{numbers}]{end}")
-    return ",".join(names) + " and more (-v lists all)" * (len(shown) < len(runs))
+    return ",".join(names) + (" and more (-v lists all)" if len(shown) < len(runs) else "")
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _named(places: Sequence[int], fleet: Fleet) -> str:
@@ -56,7 +56,7 @@ def _named(places: Sequence[int], fleet: Fleet) -> str:
     for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0]):
         numbers = [place + 1 for _, place in run]
         words += [f"{numbers[0]} to {numbers[-1]}"] if len(numbers) > 2 else numbers
-    return f"group{'s' * (len(places) > 1)} {listed(words)}"
+    return f"group{'s' if len(places) > 1 else ''} {listed(words)}"
 
 
 def _headed(title: str, places: Sequence[int], fleet: Fleet, *texts: str) -> Section:
@@ -92,7 +92,7 @@ def _groups(fleet: Fleet, verbose: bool) -> Iterator[Section]:
     for number, group in enumerate(fleet.groups, 1):
         env = group.report.environment
         frameworks = [str(package) for package, build in env.builds() if build.framework]
-        software = frameworks + [f"Python {env.python.version}"] * bool(env.python.version)
+        software = frameworks + ([f"Python {env.python.version}"] if env.python.version else [])
         driver = str(env.machine.driver.version or "none")
         size = f"{len(group.nodes):,}"
         verdict = group.report.verdict
@@ -139,9 +139,8 @@ def _absent(fleet: Fleet, verbose: bool) -> Iterator[Section]:
 def _plans(fleet: Fleet) -> Iterator[Section]:
     wanted = listed(fleet.requirements)
     if not fleet.requirements and fleet.architectures:
-        yield Section(
-            "Plan", (f"No framework is installed. Name one, as in --plan {frameworks()[0].name}.",)
-        )
+        example = f"--plan {frameworks()[0].name}"
+        yield Section("Plan", (f"No framework is installed. Name one, as in {example}.",))
     possible = sum(bool(each.plan.setup) for each in fleet.plans)
     for number, each in enumerate(fleet.plans, 1):
         plan = each.plan
@@ -174,9 +173,8 @@ def _architectures(fleet: Fleet) -> Iterator[Section]:
         text += " For an extension, use the CUDA of its framework."
         text = text if toolkits else "The catalog knows no toolkit for these GPUs."
         shell = usual_shell(fleet.groups[found.groups[0]].report.environment.machine.os)
-        values = dict.fromkeys(arch_variables(), _dotted_list(found)) | {
-            "CUDAARCHS": _cmake_list(found)
-        }
+        values = dict.fromkeys(arch_variables(), _dotted_list(found))
+        values["CUDAARCHS"] = _cmake_list(found)
         lines = tuple(assignment(name, value, shell) for name, value in values.items())
         yield _headed(lead, found.groups, fleet, text)._replace(lines=lines)
 

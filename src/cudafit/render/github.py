@@ -21,7 +21,7 @@ def as_github(view: View, text: str, in_repository: Callable[[str], str | None])
     if view.verdict == "broken" and not view.report:
         why = next((section.paragraphs for section in view.sections if section.paragraphs), ())
         lines.append(_command("error", {"title": view.title}, [view.opening or "", *why]))
-    # The text may quote commands for the runner. It cannot hold its own hash, which ends the pause.
+    # The text may contain runner commands, so they are turned off until this token.
     token = hashlib.sha256(text.encode()).hexdigest()[:32]
     return "\n".join([*lines, f"::stop-commands::{token}", text, f"::{token}::"])
 

@@ -13,10 +13,9 @@ from markupsafe import Markup, escape
 from msgspec.structs import replace
 
 from cudafit import __version__
-from cudafit.model.evidence import Layer
 from cudafit.model.report import Finding, Report
 from cudafit.render.layers import Row, layer_rows, row_state
-from cudafit.render.matrix import MEANINGS, of_stack
+from cudafit.render.matrix import MEANINGS, of_environment
 from cudafit.render.prose import Cleaner, pieces
 from cudafit.render.summary import (
     cuda_versions,
@@ -31,15 +30,7 @@ from cudafit.render.view import View
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # What a program calls comes first, and the hardware last; a layer that is not listed goes on top.
-_DOWNWARDS: tuple[Layer, ...] = (
-    "package",
-    "python",
-    "libraries",
-    "toolkit",
-    "system",
-    "driver",
-    "gpu",
-)
+_DOWNWARDS = ("package", "python", "libraries", "toolkit", "system", "driver", "gpu")
 _AGAINST_THE_GPU = ("gpu-too-new", "gpu-too-old", "arch-flag-mismatch")
 
 
@@ -47,7 +38,7 @@ class _Slab(NamedTuple):
     row: Row
     state: str
     faults: list[tuple[int, Finding]]
-    """Those that bear on it, each with the number of the finding under which it is told."""
+    """The findings about this layer, each with the number under which it is shown."""
     link: str = ""
     """Its place along the broken link: top, between or bottom."""
 
@@ -69,7 +60,7 @@ def _render(template: str, view: View, redact: Callable[[str], str], **values: o
     report = view.report
     values["verdict"] = report.verdict if report else view.verdict
     values["slabs"] = _slabs(report) if report else []
-    values["matrix"] = view.matrix or (report and of_stack(report.environment))
+    values["matrix"] = view.matrix or (report and of_environment(report.environment))
     page = _environment().get_template(template)
     text = page.render(view=view, report=report, clean=Cleaner(redact), **values)
     # In ASCII it survives any terminal and any redirection.

@@ -60,7 +60,7 @@ def row_state(report: Report, row: Row) -> str:
         if any(f.severity == severity and bears(f.layer, f.subject) for f in findings):
             return severity
     doubted = any(gap.decisive and bears(gap.layer, gap.subject) for gap in report.gaps)
-    # A text seldom says enough to clear a layer.
+    # A text seldom says enough to mark a layer as fine.
     if report.environment.is_from_text and report.verdict != "fits" and row.state == "fine":
         return "idle"
     return "unknown" if doubted and row.state != "idle" else row.state
@@ -95,9 +95,7 @@ def _gpus(gpus: tuple[Gpu, ...] | None) -> Row:
     if not gpus:
         return Row("gpu", "GPU", "not known" if gpus is None else "none", "unknown")
     kinds = Counter((gpu.name, gpu.capability) for gpu in gpus)
-    named = {
-        f"{name}, compute capability {own or 'unknown'}": n for (name, own), n in kinds.items()
-    }
+    named = {f"{name}, compute capability {cc or 'unknown'}": n for (name, cc), n in kinds.items()}
     texts = [f"{count} x {text}" if count > 1 else text for text, count in named.items()]
     details = tuple(
         f"{index}: {gpu.name}, {gpu.origin.text}"
@@ -185,7 +183,6 @@ def _toolkit(env: Environment) -> Row:
         if any(env.gpu_builds()) and not is_loaded:
             text += "; no package loads from it"
     tools = [*(machine.tools or ()), *(t for _, b in env.builds() for t in b.jit_tools or ())]
-    details = (
-        f"{t.name} {t.version or ''}".strip() + f": {t.path}, through {t.via}" for t in tools
-    )
+    titled = ((f"{tool.name} {tool.version or ''}".strip(), tool) for tool in tools)
+    details = (f"{title}: {tool.path}, through {tool.via}" for title, tool in titled)
     return Row("toolkit", "Toolkit", text, "idle", details=tuple(dict.fromkeys(details)))

@@ -12,12 +12,8 @@ from cudafit.model.package import base_name
 from cudafit.model.report import Inspection
 from cudafit.model.version import Version
 
-MEANINGS: dict[Support, str] = {
-    "native": "native",
-    "jit": "JIT only",
-    "partial": "partial",
-    "none": "none",
-}
+MEANINGS: dict[Support, str] = {"native": "native", "jit": "JIT only"}
+MEANINGS |= {"partial": "partial", "none": "none"}
 _GENERATIONS = "3.5 3.7 5.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0 10.0 12.0".split()
 
 
@@ -38,7 +34,7 @@ def of_inspection(inspection: Inspection) -> Matrix | None:
     return _matrix(files, (inspection.report or inspection).environment, {})
 
 
-def of_stack(env: Environment) -> Matrix | None:
+def of_environment(env: Environment) -> Matrix | None:
     """The packages' own binaries, then the libraries that they load."""
     builds = list(env.gpu_builds())
     files = {module.path: module.code for _, build in builds for module in build.modules}

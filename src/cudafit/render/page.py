@@ -6,14 +6,8 @@ from typing import Literal, NamedTuple
 
 Tone = Literal["plain", "good", "bad", "warn", "faint", "strong", "command"]
 
-_CODES: dict[Tone, str] = {
-    "good": "32",
-    "bad": "1;31",
-    "warn": "33",
-    "faint": "2",
-    "strong": "1",
-    "command": "36",
-}
+_CODES: dict[Tone, str] = {"good": "32", "bad": "1;31", "warn": "33", "command": "36"}
+_CODES |= {"faint": "2", "strong": "1"}
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

@@ -34,8 +34,8 @@ def project_view(found: ProjectResult) -> View:
         sections += _fix_sections(found, found.project_fix)
     closing = None
     if report.verdict == "fits":
-        first = "once the plan is carried out, " * bool(found.plan)
-        but = ", apart from the warnings" * any(f.severity == "warning" for f in report.findings)
+        first = "once the plan is carried out, " if found.plan else ""
+        but = ", apart from the warnings" if report.fails(strict=True) else ""
         closing = f"{first}nothing stands in the way{but}. Nothing was compiled or run."
     document = partial(_document, found, env, project)
     opening = "The packages shown are those of the plan below." if project.is_planned else None
@@ -103,7 +103,8 @@ def _fix_sections(found: ProjectResult, project_fix: ProjectFix) -> Iterator[Sec
     elif found.ending == "not-needed":
         yield Section("", ("There is nothing that --fix can change.",))
     else:
-        yield Section("", ("Nothing was changed." + " --fix does it." * (found.ending == "shown"),))
+        hint = " --fix does it." if found.ending == "shown" else ""
+        yield Section("", (f"Nothing was changed.{hint}",))
 
 
 def _document(found: ProjectResult, env: Environment, project: Project) -> Document:

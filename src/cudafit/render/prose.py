@@ -8,7 +8,7 @@ from cudafit.render.page import harmless
 _PIECE = re.compile(r"(?<!\S)(\(?)`([^`]+)`((?:'s)?[.,;:)]*)(?!\S)|\S+")
 _WORD = r"[^\W_]+(?:(?:[-'/+]|(?<=\d)[.,](?=[\dx])|(?<=[a-z\d])_(?=\d))[^\W_]+)*(?:\+{1,2}|['%?!])?"
 _ORDINARY = re.compile(rf"{_WORD}|[-+?/=]|")
-# Ordinary in shape, yet a forge links them: GH-12, CVE-2024-1234, www., a commit's hash.
+# GitHub turns these into links: GH-12, CVE-2024-1234, www., and a commit's hash.
 _LINKED = re.compile(r"\b(?:(?:gh|cve|ghsa)-|www\b|[0-9a-f]{7,40}\b)", re.IGNORECASE)
 _LONGEST_WORD = 60
 

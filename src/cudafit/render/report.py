@@ -13,14 +13,8 @@ from cudafit.render.summary import (
     verdict_text,
 )
 
-TONES: dict[str, Tone] = {
-    "error": "bad",
-    "warning": "warn",
-    "note": "faint",
-    "broken": "bad",
-    "unknown": "warn",
-    "fits": "good",
-}
+TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "faint"}
+TONES |= {"broken": "bad", "unknown": "warn", "fits": "good"}
 _MOST_GAPS = 5
 
 

@@ -12,7 +12,7 @@ from cudafit.schema.snapshot_file import document
 def snapshot_view(
     taken: Environment, redacted: bool, report: Report | None, written: str | None
 ) -> View:
-    """The file is too long to post, so a report to post has its findings, to go with it."""
+    """The file is too long to post, so the Markdown and HTML forms show its findings."""
     shell = usual_shell(taken.machine.os)
     privacy = "User and host names, home folders, GPU UUIDs and credentials in URLs are replaced."
     privacy = privacy if redacted else "Nothing is redacted."

@@ -35,7 +35,7 @@ def verdict_text(report: Report) -> str:
     if errors := severities.count("error"):
         return "1 problem." if errors == 1 else f"{errors} problems; start with the first."
     if report.verdict == "fits":
-        but = ", apart from the warnings" * ("warning" in severities)
+        but = ", apart from the warnings" if "warning" in severities else ""
         parts = "the GPU code, the driver, the libraries and Python"
         return f"{parts} go together{but}. No kernel was run."
     return "no fault was found, but not everything could be judged."
@@ -55,7 +55,7 @@ def cuda_versions(report: Report) -> str | None:
 
 
 def is_prominent(finding: Finding) -> bool:
-    """A note on a message that the user has seen is the very answer that was asked for."""
+    """A note about a message in the user's log is shown in full, since it is the answer."""
     return finding.severity != "note" or finding.layer == "program"
 
 
@@ -71,7 +71,8 @@ def label(finding: Finding) -> str:
 
 def claim(finding: Finding) -> str:
     """Its summary, with any doubt."""
-    return finding.summary + f" ({finding.confidence})" * (finding.confidence != "certain")
+    doubt = "" if finding.confidence == "certain" else f" ({finding.confidence})"
+    return finding.summary + doubt
 
 
 def shown_facts(finding: Finding, verbose: bool) -> list[Evidence]:
@@ -79,12 +80,12 @@ def shown_facts(finding: Finding, verbose: bool) -> list[Evidence]:
 
 
 def steps(finding: Finding) -> Iterator[tuple[str, Fix]]:
-    """What follows a finding's grounds, each under a label: fixes, other causes, a question."""
+    """The labelled steps after a finding's evidence: fixes, other causes, and a question."""
     for index, fix in enumerate(finding.fixes):
         yield "or" if index else "fix", fix
-    for rival in finding.other_causes:
-        cause = f"{rival.summary} ({rival.code})"
-        first = rival.fixes[0] if rival.fixes else None
+    for other in finding.other_causes:
+        cause = f"{other.summary} ({other.code})"
+        first = other.fixes[0] if other.fixes else None
         text = f"{cause}; if so, {first.summary}" if first else cause
         yield "less likely", Fix(text, first.commands if first else ())
     if finding.question:

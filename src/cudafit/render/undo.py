@@ -20,7 +20,7 @@ def write_undoing(page: Page, undoing: Undoing, forget: bool) -> None:
         write_section(page, Section("", ("All is as it was then, so only the record will go.",)))
     page.gap()
     for step in undoing.lost:
-        text = f"{step.name} {step.then}. That build was from no usual index; install it yourself."
+        text = f"{step.name} {step.then}. That build was not from PyPI; install it yourself."
         page.paragraph(text, ("cannot be restored: ", "warn"))
 
 

@@ -12,16 +12,8 @@ from cudafit.render.text import write_section
 from cudafit.render.view import Section, View
 from cudafit.rules.phrases import listed
 
-_WORDS = {
-    "passed": "ok",
-    "wrong": "WRONG",
-    "nan": "NaN",
-    "fell-back": "ON CPU",
-    "error": "FAILED",
-    "crashed": "CRASHED",
-    "hung": "HUNG",
-    "skipped": "skipped",
-}
+_WORDS = {"passed": "ok", "skipped": "skipped", "nan": "NaN", "fell-back": "ON CPU"}
+_WORDS |= {"wrong": "WRONG", "error": "FAILED", "crashed": "CRASHED", "hung": "HUNG"}
 _MOST_LINES = 40
 
 
@@ -78,7 +70,7 @@ def _title(probe_run: ProbeRun) -> str:
 
 
 def _probe_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
-    """Of a framework's passes on many GPUs, the first is enough to read."""
+    """If a framework passes on many GPUs, only the first is shown unfolded."""
     shown: set[str | None] = set()
     for probe_run in probe_runs:
         probes = probe_run.probes
@@ -134,11 +126,11 @@ def _output_sections(probe_runs: tuple[ProbeRun, ...]) -> Iterator[Section]:
 
 def _document(result: Verification) -> Document:
     fields = {"verified": result.verified, "passed": result.passed, "device": result.device}
-    runs = [_trial(each) for each in result.report.environment.probe_runs]
+    runs = [_probe_run(each) for each in result.report.environment.probe_runs]
     return {**report_document(result.report), **fields, "trials": runs}
 
 
-def _trial(probe_run: ProbeRun) -> Document:
+def _probe_run(probe_run: ProbeRun) -> Document:
     return {
         "framework": probe_run.engine if probe_run.package else None,
         "package": probe_run.package,

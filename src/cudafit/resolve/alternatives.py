@@ -1,6 +1,6 @@
 """The nearest requests that can be met, when one cannot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -50,21 +50,22 @@ def alternatives(
     if (python := target.python) and (found := solve(target._replace(python=None))):
         nearest = min(found.pythons, key=lambda each: abs(each.minor - python.minor))
         words = command(requirements, stated._replace(python=nearest))
-        yield Alternative("python", f"with Python {nearest}, {_named(found)} fits", words)
+        yield Alternative("python", f"with Python {nearest}, {_named(found, asked)} fits", words)
     for driver in later_drivers(machine):
         upgraded = replace(machine, driver=Driver(driver))
         if found := solve(target._replace(machine=upgraded)):
             words = command(requirements, stated._replace(machine=upgraded))
-            yield Alternative("driver", f"with driver {driver}, {_named(found)} fits", words)
+            yield Alternative("driver", f"with driver {driver}, {_named(found, asked)} fits", words)
             break
     # WSL needs Pascal or later.
     can_use_wsl = target.os == "windows" and all(each.major >= 6 for each in capabilities(machine))
     if can_use_wsl and (found := solve(target._replace(machine=replace(machine, os="wsl")))):
         words = command(requirements, stated._replace(machine=replace(stated.machine, os="wsl")))
-        yield Alternative("system", f"in WSL 2, {_named(found)} fits", words)
+        yield Alternative("system", f"in WSL 2, {_named(found, asked)} fits", words)
     if target.via in ("conda", "docker") and (found := solve(target._replace(via="pip"))):
         words = command(requirements, stated._replace(via="pip"))
-        yield Alternative("installer", f"with NVIDIA's CUDA installer, {_named(found)} fits", words)
+        summary = f"with CUDA from NVIDIA's installer, {_named(found, asked)} fits"
+        yield Alternative("installer", summary, words)
     if machine.jetson:
         yield Alternative("build", "take NVIDIA's builds for your JetPack, which the catalog lacks")
     for name, own in asked.items() if machine.os != "macos" else ():
@@ -93,8 +94,8 @@ def forks(name: str, specifier: str, machine: Machine) -> list[str]:
     return [row.advice for row in rows if overlap(specifier, row.versions) and specifier]
 
 
-def _named(solution: Solution) -> str:
-    return " ".join(display_name(solution.choices[0]))
+def _named(solution: Solution, asked: Collection[str]) -> str:
+    return " ".join(display_name(next(each for each in solution.choices if each.name in asked)))
 
 
 def command(requirements: Requirements, target: Target) -> tuple[str, ...]:

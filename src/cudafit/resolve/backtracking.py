@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -15,10 +16,11 @@ class _OutOfBudget(Exception):
 
 
 class Backtracking(Generic[T]):
-    """Each choice at once removes the values that it rules out from the other variables.
+    """After each choice, every other variable skips ahead to its first value that still fits.
 
-    `accepts` is asked whether a value can join those that have been chosen. It has
-    already accepted that value with all but the last of them.
+    So a package that has nothing to do with the choice costs one check, and not one for each build.
+    `accepts` is asked whether a value can join those that have been chosen. It need compare the
+    value only with the last of them.
     """
 
     def __init__(self, accepts: Callable[[Sequence[T], T], bool]) -> None:
@@ -32,7 +34,7 @@ class Backtracking(Generic[T]):
         if not self.is_solvable(domains):
             return None
         for name in list(domains):
-            for value in domains[name]:
+            for value in filter(partial(self._fits, chosen), domains[name]):
                 rest = self._narrow(domains, name, [*chosen, value])
                 if rest is not None and self.is_solvable(rest, [*chosen, value]):
                     domains, chosen = rest, [*chosen, value]
@@ -54,7 +56,7 @@ class Backtracking(Generic[T]):
         if not domains:
             return True
         name = min(domains, key=lambda each: self._tightness(each, domains))
-        for value in domains[name]:
+        for value in filter(partial(self._fits, chosen), domains[name]):
             self._budget -= 1
             if self._budget < 0:
                 raise _OutOfBudget
@@ -63,6 +65,11 @@ class Backtracking(Generic[T]):
                 return True
         return False
 
+    def _fits(self, chosen: Sequence[T], value: T, is_old: bool = False) -> bool:
+        """With `is_old`, the value is known to fit all but the last choice."""
+        ends = [len(chosen)] if is_old else range(len(chosen), 0, -1)
+        return all(self._accepts(chosen[:end], value) for end in ends)
+
     def _tightness(self, name: str, domains: Domains[T]) -> float:
         return (len(domains[name]) - 1) / (1 + self._dead_ends[name])
 
@@ -70,7 +77,9 @@ class Backtracking(Generic[T]):
         rest = {}
         others = domains.keys() - {name}
         for other in sorted(others, key=lambda each: (self._tightness(each, domains), each)):
-            rest[other] = [value for value in domains[other] if self._accepts(chosen, value)]
+            values = domains[other]
+            first = (i for i, value in enumerate(values) if self._fits(chosen, value, is_old=not i))
+            rest[other] = values[next(first, len(values)) :]
             if not rest[other]:
                 self._dead_ends.update((name, other))
                 return None

@@ -113,9 +113,8 @@ class Judge:
         package, provider, machine = candidate.package, candidate.provider, self.env.machine
         env = replace(self.env, packages=(package,))
         outcomes = [result.outcome for result in package_results(env, package)]
-        problems = sorted(
-            (each.problem for each in outcomes if isinstance(each, Failed)), key=root_cause_first
-        )
+        failed = (each.problem for each in outcomes if isinstance(each, Failed))
+        problems = sorted(failed, key=root_cause_first)
         if problems and problems[0].severity == "error":
             return replace(candidate, problem=problems[0])
         build = package.build
@@ -135,9 +134,8 @@ class Judge:
             cuda_older_than_gpu=bool(cuda and cuda.below(first_toolkit(machine))),
             untested=not (provider.tested or reported),
         )
-        return replace(
-            candidate, problem=next(iter(warnings + by_ptx), None), flaws=flaws, reported=reported
-        )
+        problem = next(iter(warnings + by_ptx), None)
+        return replace(candidate, problem=problem, flaws=flaws, reported=reported)
 
     def _report_of_success(self, candidate: Candidate, cuda: Version | None) -> FieldReport | None:
         package, provider = candidate.package, candidate.provider

@@ -110,9 +110,8 @@ def _builds_for_dependency(
         return packages or [row.package() for row in rows]
     # A report does not say where its packages came from, so only a pinned framework is guessed.
     is_sure = "==" in requirement.specifier and spec_of(requirement.name).kind == "framework"
-    return [
-        replace(p, basis="guessed") for p in packages if is_sure and p.build and p.build.uses_gpu
-    ]
+    for_gpu = (each for each in packages if each.build and each.build.uses_gpu)
+    return [replace(each, basis="guessed") for each in for_gpu if is_sure]
 
 
 def _first_that_suits(env: Environment, packages: list[Package]) -> Package:

@@ -1,7 +1,7 @@
 """Gives each finding the fixes that the rules, asked again, agree to."""
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 
 from msgspec.structs import replace
@@ -51,9 +51,8 @@ def _with_proven_fixes(report: Report, finding: Finding) -> Finding:
         return [replace(f, predicted=True) for f, new in after if is_fixed(report, finding, new)]
 
     typed = filter(_is_provable, finding.fixes)
-    fixes = proven(
-        replace(fix, actions=tuple(within_all_limits(env, a) for a in fix.actions)) for fix in typed
-    )
+    limited = partial(within_all_limits, env)
+    fixes = proven(replace(fix, actions=tuple(map(limited, fix.actions))) for fix in typed)
     # Another release is no smaller a step than a variable or one package's version.
     if finding.severity != "note" and all(_cost(fix) > 1 for fix in fixes):
         fixes += proven(other_releases(env, finding))

@@ -121,9 +121,8 @@ def _with_solution(
         because.append(f"The plan adds {listed(held)}; later releases break the packages above.")
     if target.python is None:
         in_use = target.usual_python and python == target.usual_python.cut(2)
-        because.append(
-            f"Python {python} is the {'one in use' if in_use else 'newest with wheels for these'}."
-        )
+        which = "one in use" if in_use else "newest with wheels for these"
+        because.append(f"Python {python} is the {which}.")
     warnings = [f"{f.summary}. {f.effect}" for f in report.findings if f.severity == "warning"]
     if searched is not target and (driver := driver_needed(report.environment)):
         warnings.append(f"This plan needs driver {driver} or newer. Give --driver to use yours.")

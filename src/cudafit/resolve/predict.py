@@ -44,9 +44,8 @@ def after_action(env: Environment, action: Action) -> Environment:
     if isinstance(action, EditFile):
         raise ValueError("the result of an edit is known only by reading the project again")
     if action.first:
-        return _with_builds(
-            env, lambda build: _preferring(build, lambda c: folder_name(c.path) in action.first)
-        )
+        first = action.first
+        return _with_builds(env, lambda b: _preferring(b, lambda c: folder_name(c.path) in first))
     env = replace(env, machine=_machine_without(env.machine, action))
     return _with_builds(env, lambda build: _without(build, action.remove))
 
@@ -54,11 +53,8 @@ def after_action(env: Environment, action: Action) -> Environment:
 def _with_builds(
     env: Environment, edit: Callable[[Build], Build], name: str | None = None
 ) -> Environment:
-    edited = {
-        p: replace(p, build=edit(p.build))
-        for p in env.packages
-        if p.build and name in (None, p.name)
-    }
+    own = (each for each in env.packages if name in (None, each.name))
+    edited = {each: replace(each, build=edit(each.build)) for each in own if each.build}
     packages = (edited.get(package, package) for package in env.packages)
     return replace(env, packages=tuple(packages))
 
@@ -67,8 +63,9 @@ def _relinked(
     build: Build, links: tuple[NeededLibrary, ...], is_solved: Callable[[Library, Library], bool]
 ) -> Build:
     """`is_solved` is asked of the copy that lacked a symbol, and the one that has it."""
+    pairs = ((each, each.winner, each.provider) for each in build.undefined)
     solved = [
-        u for u in build.undefined if u.winner and u.provider and is_solved(u.winner, u.provider)
+        each for each, winner, other in pairs if winner and other and is_solved(winner, other)
     ]
     undefined = (each for each in build.undefined if each not in solved)
     return replace(build, links=links, undefined=tuple(undefined))
@@ -86,9 +83,7 @@ def _outranks_variables(copy: Library) -> bool:
 def _preferring(build: Build, preferred: Callable[[Library], bool]) -> Build:
     # A library that is overridden takes along the neighbours that its RPATH had brought in.
     winners = (link.found for link in build.links if any(map(preferred, link.shadowed)))
-    yielding = {
-        folder_name(each.path) for each in winners if each and not _outranks_variables(each)
-    }
+    yielding = {folder_name(c.path) for c in winners if c and not _outranks_variables(c)}
 
     def answered(link: NeededLibrary) -> NeededLibrary:
         if link.found and folder_name(link.found.path) not in yielding:
@@ -99,9 +94,8 @@ def _preferring(build: Build, preferred: Callable[[Library], bool]) -> Build:
         return _found_as(link, copy) if copy else link
 
     def is_solved(winner: Library, provider: Library) -> bool:
-        return preferred(provider) and (
-            folder_name(winner.path) in yielding or not _outranks_variables(winner)
-        )
+        yields = folder_name(winner.path) in yielding or not _outranks_variables(winner)
+        return yields and preferred(provider)
 
     return _relinked(build, tuple(map(answered, build.links)), is_solved)
 
@@ -116,9 +110,8 @@ def _without(build: Build, entries: tuple[str, ...]) -> Build:
         copy = next((copy for copy in link.shadowed if folder_name(copy.path) not in gone), None)
         return _found_as(link, copy)
 
-    return _relinked(
-        build, tuple(map(answered, build.links)), lambda winner, _: folder_name(winner.path) in gone
-    )
+    links = tuple(map(answered, build.links))
+    return _relinked(build, links, lambda winner, _: folder_name(winner.path) in gone)
 
 
 def _machine_without(machine: Machine, action: SetVariable) -> Machine:
@@ -144,9 +137,7 @@ def _rebuilt(env: Environment, build: Build, action: Rebuild) -> Build:
     # It is linked again to the framework that is there, and to the toolkit that compiles it.
     links = tuple(link for link in build.links if not link.part_of_framework and cuda == build.cuda)
     modules = tuple(Module(module.path, code) for module in build.modules)
-    undefined = tuple(
-        fault for fault in build.undefined if fault.library and fault.winner and not build.extends
-    )
+    undefined = tuple(u for u in build.undefined if u.library and u.winner and not build.extends)
     build = replace(build, cuda=cuda, modules=modules, links=links, undefined=undefined)
     return replace(build, built_against=None, for_other_python=())
 

@@ -56,9 +56,8 @@ def other_releases(env: Environment, finding: Finding) -> Iterator[Fix]:
 
     def does_not_help(release: Release) -> bool:
         can_get_libraries = finding.layer == "libraries" and (brings_cuda or lacking(release.build))
-        return is_same_build(release, subject) and not (
-            finding.code == "package-mismatch" or can_get_libraries
-        )
+        may_stay = finding.code == "package-mismatch" or can_get_libraries
+        return is_same_build(release, subject) and not may_stay
 
     # Another Python only if no release suits this one.
     for tried in (target, target._replace(python=None)):

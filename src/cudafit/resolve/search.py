@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudafit.catalog.lookup import Release, find_builds
-from cudafit.catalog.nvidia.cuda import series
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.evaluate import MACHINE_RULES, PAIR_RULES, evaluate, run
 from cudafit.model.outcome import Failed, Passed
@@ -90,9 +89,8 @@ def fitting(
 
 class _Search:
     def __init__(self, requirements: Requirements, target: Target, near: Near, exclude: Exclude):
-        self._judge = judge_for(
-            target._replace(usual_python=None), watched_requirements(requirements)
-        )
+        limits = watched_requirements(requirements)
+        self._judge = judge_for(target._replace(usual_python=None), limits)
         self._near, self._exclude = near or {}, exclude or (lambda _: False)
         self._env, self._requirements = self._judge.env, requirements
         self._asked = by_package(requirements)
@@ -198,7 +196,7 @@ class _Search:
         """Of two toolkits with the same file names, the loader would take only one."""
         one, two = chosen[-1].provider, other.provider
         both = one.kind == two.kind == "system"
-        if both and one.cuda and two.cuda and series(one.cuda) == series(two.cuda):
+        if both and one.cuda and two.cuda and one.cuda.major == two.cuda.major:
             return one.cuda == two.cuda and len({one.cudnn, two.cudnn} - {None}) < 2
         return self._providers_install(chosen, other)
 
@@ -222,17 +220,15 @@ class _Search:
         for index, version in enumerate(pythons):
             report = self._evaluate(chosen, version)
             if report.verdict != "broken":
-                return Solution(
-                    tuple(chosen), tuple(each.cut(2) for each in pythons[index:]), report, self._all
-                )
+                minors = tuple(each.cut(2) for each in pythons[index:])
+                return Solution(tuple(chosen), minors, report, self._all)
             self._errors = _errors(report)
         return None
 
     def _evaluate(self, chosen: Sequence[Candidate], python: Version) -> Report:
         packages = tuple(each.package for each in chosen if each.package.name)
-        return evaluate(
-            replace(self._env, python=replace(self._env.python, version=python), packages=packages)
-        )
+        own = replace(self._env.python, version=python)
+        return evaluate(replace(self._env, python=own, packages=packages))
 
     def conflict(self) -> Conflict:
         if problems := self._machine_problems() or self._errors:
@@ -252,9 +248,8 @@ class _Search:
         if all(found):
             problems = tuple(sorted((each.problem for each in refusals), key=says_little))
             return Conflict(problems, tuple(core), refusals)
-        return Conflict(
-            self._nearest_errors(core, domains), tuple(core), (), tuple(self._ranges(core, domains))
-        )
+        ranges = tuple(self._ranges(core, domains))
+        return Conflict(self._nearest_errors(core, domains), tuple(core), (), ranges)
 
     def _refusal(self, candidate: Candidate, others: list[str]) -> Refusal | None:
         """None if no one other package rules the candidate out."""
@@ -310,9 +305,8 @@ def _pythons(candidates: Sequence[Candidate]) -> frozenset[tuple[int, ...]]:
 
 @lru_cache(maxsize=8192)
 def _wheel_pythons(candidate: Candidate) -> frozenset[tuple[int, ...]]:
-    return frozenset(
-        each.parts for each in (candidate.release.pythons if candidate.release else ())
-    )
+    pythons = candidate.release.pythons if candidate.release else ()
+    return frozenset(each.parts for each in pythons)
 
 
 def _are_twins(extension: Package, other: Package) -> bool:
@@ -343,11 +337,7 @@ def _nearest_first(candidates: list[Candidate], anchor: Package) -> list[Candida
         steps = abs(minors.index(version.release[:2]) - minors.index(own.release[:2]))
         same_cuda = bool(package.build and anchor.build and package.build.cuda == anchor.build.cuda)
         is_same = version == own
-        return (
-            steps,
-            not is_same,
-            not (is_same and same_cuda),
-            is_same and package.name != anchor.name,
-        )
+        is_renamed = is_same and package.name != anchor.name
+        return steps, not is_same, not (is_same and same_cuda), is_renamed
 
     return sorted(candidates, key=distance)

@@ -1,5 +1,6 @@
 """Turns chosen releases into what is to be installed and set."""
 
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
@@ -12,7 +13,7 @@ from cudafit.catalog.specs import family_name, spec_of, specs
 from cudafit.compat.libraries import may_be
 from cudafit.model.action import Download, Setup, SetVariable
 from cudafit.model.ranges import exact_version, intersect, overlap, public
-from cudafit.model.requirement import Requirement, parse_requirements
+from cudafit.model.requirement import Requirement, normalised, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.candidates import Candidate
 from cudafit.resolve.providers import lacking
@@ -75,9 +76,8 @@ def held_back(
     """Limits on the packages whose later releases break the pinned ones."""
     held: dict[str, list[str]] = {}
     for pin in pins:
-        for name, versions in unstated_limits(
-            pin.name, exact_version(pin.specifier) or "", target.os
-        ).items():
+        own = unstated_limits(pin.name, exact_version(pin.specifier) or "", target.os)
+        for name, versions in own.items():
             held.setdefault(name, []).append(versions)
     asked = {each.name: each.specifier for each in other_requirements(requirements)}
     limits = (Requirement(name, intersect(ranges)) for name, ranges in held.items())
@@ -94,19 +94,23 @@ def _pins(choice: Candidate, requirements: Requirements, python: Version) -> Ite
         yield merge_requirements(asked)
         return
     extras = tuple(sorted({e for each in asked for e in each.extras if not CUDA_EXTRA.search(e)}))
+    # pip before 23.3 needs an extra spelt as the package spells it.
+    written = {
+        normalised(each): each for each in re.findall(r"extra == .([\w-]+)", str(release.requires))
+    }
+    cuda_extras = [written.get(each, each) for each in provider.extras]
     install_as = spec_of(choice.name).install_as
     templates = (own for glob, own in install_as.items() if fnmatchcase(release.name, glob))
     cuda = release.cuda and release.cuda.major
     values = {"version": public(release.version), "build": release.version, "cuda": cuda}
-    values |= {"extras": ",".join(extras), "cuda_extras": ",".join(provider.extras)}
+    values |= {"extras": ",".join(extras), "cuda_extras": ",".join(cuda_extras)}
     stated = {r.name: r.specifier for r in parse_requirements(release.requires) if not r.marker}
     for template in next(templates, [f"{release.name}[{{cuda_extras}},{{extras}}]=={{build}}"]):
         text = template.format(**values)
         pin = parse_all([text.replace("[,", "[").replace(",]", "]")])[0]
         if pin.name == release.name:
-            url = release.wheel_url and release.wheel_url.replace(
-                "{python}", f"cp{python.major}{python.minor}"
-            )
+            tag = f"cp{python.major}{python.minor}"
+            url = release.wheel_url and release.wheel_url.replace("{python}", tag)
             pin = replace(pin, url=url, index_url=release.index_url, find_links=release.find_links)
         elif exact_version(stated.get(pin.name, "")):
             # The parts of a package are not always numbered alike.

@@ -133,9 +133,8 @@ def framework_versions(
 ) -> str | None:
     """The framework's versions that its exact pin, its version's tag or the catalog names."""
     spec = spec_of(name)
-    stated = (
-        r.specifier for r in parse_requirements(requires) if r.name == framework and not r.marker
-    )
+    own = (each for each in parse_requirements(requires) if each.name == framework)
+    stated = (each.specifier for each in own if not each.marker)
     if pin := next((each for each in stated if each.startswith("==") and "," not in each), None):
         return pin
     if spec.local_version and (tag := re.search(spec.local_version, version)):

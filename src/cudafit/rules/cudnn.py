@@ -76,12 +76,10 @@ class CudnnReportedToFail(PackageProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         source = declared(f"Source: {self.reports[0].source}.", detail=True)
-        return Description(
-            f"{self.package} has been seen to fail with cuDNN {self.cudnn}",
-            [*(declared(report.text) for report in self.reports), source],
-            "So convolutions may fail.",
-            [Fix("install the cuDNN that it was tested with")],
-        )
+        summary = f"{self.package} has been seen to fail with cuDNN {self.cudnn}"
+        facts = [*(declared(report.text) for report in self.reports), source]
+        fixes = [Fix("install the cuDNN that it was tested with")]
+        return Description(summary, facts, "So convolutions may fail.", fixes)
 
 
 def cudnn_suits(env: Environment, package: Package, build: Build) -> Outcomes:

@@ -123,15 +123,10 @@ class DriverDoesNotRespond(Problem, frozen=True):
     code, layer, severity, confidence = "driver-unavailable", "driver", "warning", "possible"
 
     def describe(self, env: Environment) -> Description:
-        advice = (
-            "try nvidia-smi; if it fails too, look for Xid errors in the system log, and reboot"
-        )
-        return Description(
-            "the driver does not respond",
-            [Evidence(f"{env.machine.driver.failure}.")],
-            "So programs may hang or crash in the same way.",
-            [Fix(advice)],
-        )
+        advice = "try nvidia-smi; if it fails too, look for Xid errors in dmesg, and reboot"
+        facts = [Evidence(f"{env.machine.driver.failure}.")]
+        effect = "So programs may hang or crash in the same way."
+        return Description("the driver does not respond", facts, effect, [Fix(advice)])
 
 
 def driver_works(env: Environment) -> Outcomes:
@@ -197,9 +192,8 @@ def _unreachable(machine: Machine) -> Problem | None:
 
 
 def _card(machine: Machine) -> list[Evidence]:
-    return [
-        with_origin(f"The machine has a GPU: {g.name}", g.origin) for g in (machine.gpus or ())[:1]
-    ]
+    first = (machine.gpus or ())[:1]
+    return [with_origin(f"The machine has a GPU: {gpu.name}", gpu.origin) for gpu in first]
 
 
 def _errors(machine: Machine) -> list[Evidence]:

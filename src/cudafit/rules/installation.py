@@ -47,12 +47,9 @@ class InstalledTwice(PackageProblem, frozen=True):
             if other.name != package.name:
                 text = f"{other} owns the same files, which {package} has replaced."
             facts.append(Evidence(text, other.location))
-        return Description(
-            f"{self.name} is installed more than once",
-            facts,
-            "So an upgrade may change the copy that is not in use.",
-            [Fix("uninstall the copy that you do not want")],
-        )
+        effect = "So an upgrade may change the copy that is not in use."
+        fixes = [Fix("uninstall the copy that you do not want")]
+        return Description(f"{self.name} is installed more than once", facts, effect, fixes)
 
 
 class ForeignCommandOnPath(Problem, frozen=True):

@@ -40,12 +40,9 @@ class LibraryLacksGpu(GpuProblem, frozen=True):
             lasts = [row.last for row in rows if row.last.major == library.version.major]
             advice = f"install cuDNN {max(lasts)}, the last for this GPU" if lasts else advice
         what = "convolutions" if self.stem == "cudnn" else "calls to it"
-        return Description(
-            f"the {title} that {self.name} loads does not support this GPU",
-            [capability_fact(self.gpu), fact],
-            f"So {what} fail or give wrong results.",
-            [Fix(advice)],
-        )
+        summary = f"the {title} that {self.name} loads does not support this GPU"
+        effect = f"So {what} fail or give wrong results."
+        return Description(summary, [capability_fact(self.gpu), fact], effect, [Fix(advice)])
 
     def reason(self, env: Environment) -> str:
         return f"loads a {library_title(self.stem)} that does not support {gpu_label(self.gpu)}"
@@ -58,12 +55,9 @@ class NoCudnnForGpu(GpuProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         need = declared(f"{self.package} needs {cudnn_wanted(self.build)}.")
-        return Description(
-            f"no cuDNN that {self.name} accepts supports this GPU",
-            [capability_fact(self.gpu), need, declared("No such release supports this GPU.")],
-            "So convolutions fail.",
-            self.other_builds(env),
-        )
+        summary = f"no cuDNN that {self.name} accepts supports this GPU"
+        facts = [capability_fact(self.gpu), need, declared("No such release supports this GPU.")]
+        return Description(summary, facts, "So convolutions fail.", self.other_builds(env))
 
     def reason(self, env: Environment) -> str:
         return f"accepts no cuDNN that supports {gpu_label(self.gpu)}"

@@ -40,9 +40,7 @@ class MixedBuilds(PackageProblem, frozen=True):
     code, confidence = "stale-build", "likely"
 
     def describe(self, env: Environment) -> Description:
-        texts = (
-            (f"{base_name(p)} holds code for only {listed(own)}.", p) for p, own in self.leftovers
-        )
+        texts = ((f"{base_name(p)} has code for only {listed(t)}.", p) for p, t in self.leftovers)
         facts = [Evidence(text, path) for text, path in texts]
         return Description(
             f"{self.name} mixes code for this GPU with leftovers of another build",

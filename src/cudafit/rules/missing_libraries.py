@@ -69,9 +69,7 @@ class LibrariesMissing(PackageProblem, frozen=True):
             yield declared(f"It needs {cudnn_wanted(self.build)}.")
         for number, link in enumerate(links):
             same = _same_name(link)
-            state = (
-                "there, but not on the search path" if same else "another version; it will not do"
-            )
+            state = "there, but not on the search path" if same else "another version"
             for index, copy in enumerate([same] if same else link.nearby):
                 is_detail = index > 0 or number > 1
                 yield Evidence(f"{copy_of(copy)} is {state}.", copy.path, detail=is_detail)

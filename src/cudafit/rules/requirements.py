@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from msgspec.structs import replace
+
 from cudafit.catalog.facts import Clash, rows_for
 from cudafit.catalog.nvidia.wheels import shared_files
 from cudafit.catalog.specs import package_name
@@ -34,9 +36,7 @@ class PairProblem(PackageProblem, frozen=True):
         if isinstance(other, Requirement):
             return declared(f"{need}, and {other} is asked for.")
         state = "asked for" if other.basis == "requested" else "installed"
-        return Evidence(
-            f"{need}, and {other.version} is {state}.", other.location, None, "declared"
-        )
+        return replace(declared(f"{need}, and {other.version} is {state}."), path=other.location)
 
 
 class KnownClash(PairProblem, frozen=True):
@@ -44,12 +44,9 @@ class KnownClash(PairProblem, frozen=True):
     confidence = property(lambda self: "certain" if self.row.when == "listed" else "likely")
 
     def describe(self, env: Environment) -> Description:
-        return Description(
-            f"{self.package} does not work with {self.other}",
-            [self.fact(env), declared(f"Source: {self.row.source}.", detail=True)],
-            self.row.effect,
-            [install(self.other.name, self.wanted)],
-        )
+        facts = [self.fact(env), declared(f"Source: {self.row.source}.", detail=True)]
+        summary = f"{self.package} does not work with {self.other}"
+        return Description(summary, facts, self.row.effect, [install(self.other.name, self.wanted)])
 
     def reason(self, env: Environment) -> str:
         return f"needs {self.other.name}{self.wanted}"
@@ -62,11 +59,12 @@ class UnmetRequirement(PairProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         effect = "Upstream does not support that pair, although it may work."
+        summary = f"{self.other} is outside what {self.name} requires"
+        effect = (
+            "So pip refuses to install the two together." if self.severity == "error" else effect
+        )
         return Description(
-            f"{self.other} is outside what {self.name} requires",
-            [self.fact(env)],
-            "So pip refuses to install the two together." if self.severity == "error" else effect,
-            [install(self.other.name, self.wanted)],
+            summary, [self.fact(env)], effect, [install(self.other.name, self.wanted)]
         )
 
     def reason(self, env: Environment) -> str:
@@ -133,9 +131,8 @@ def suits_other(env: Environment, package: Package, other: Package | Requirement
     required = required_versions(env, package).get(other.name, "")
     # A package's own version may leave out the tag of its build.
     is_unmet = not allows(required) and not allows(public(required))
-    to_install = package.basis == "requested" and (
-        isinstance(other, Requirement) or other.basis == "requested"
-    )
+    is_asked_for = isinstance(other, Requirement) or other.basis == "requested"
+    to_install = is_asked_for and package.basis == "requested"
     for row in rows_for(Clash, package.name, package.version):
         if row.other != package_name(other.name) or row.os not in (None, env.machine.os):
             continue

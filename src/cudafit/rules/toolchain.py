@@ -51,9 +51,8 @@ class NvccDoesNotSuit(BuildToolProblem, frozen=True):
         fault = "does not support this GPU" if self.gpus else f"does not suit {self.framework}"
         wanted = toolkit_to_use(env)
         fix = _get_toolkit(env, wanted) if wanted else "build for one generation of GPU at a time"
-        return self.worded(
-            f"nvcc {self.nvcc.version} {fault}", [*facts, *map(capability_fact, self.gpus)], fix
-        )
+        facts = [*facts, *map(capability_fact, self.gpus)]
+        return self.worded(f"nvcc {self.nvcc.version} {fault}", facts, fix)
 
 
 class HostCompilerTooNew(BuildToolProblem, frozen=True):
@@ -69,9 +68,8 @@ class HostCompilerTooNew(BuildToolProblem, frozen=True):
         accepts = Evidence(f"nvcc {nvcc.version} accepts up to {limit}.", nvcc.path)
         use = self.other and f"have nvcc use {self.other.path}, with -ccbin"
         summary = f"{compiler.name} {compiler.version} is too new for nvcc {nvcc.version}"
-        return self.worded(
-            summary, [_in_use(compiler), accepts], use or f"install {limit} or older"
-        )
+        fix = use or f"install {limit} or older"
+        return self.worded(summary, [_in_use(compiler), accepts], fix)
 
 
 class PrerequisitesMissing(BuildToolProblem, frozen=True):
@@ -106,12 +104,10 @@ class XlaToolsDoNotSuit(PackageProblem, frozen=True):
             facts += [_in_use(self.ptxas), capability_fact(gpu)]
             row = catalog.architecture(gpu.capability)
             wanted = max(filter(None, (wanted, row.first_toolkit if row else None)), default=None)
-        return Description(
-            f"{self.name} lacks suitable tools for compiling with XLA",
-            facts,
-            "So XLA fails, or leaves the compiling to the driver.",
-            [Fix(f"install the nvcc package of CUDA {wanted}, which has ptxas and libdevice")],
-        )
+        summary = f"{self.name} lacks suitable tools for compiling with XLA"
+        effect = "So XLA fails, or leaves the compiling to the driver."
+        fix = Fix(f"install the nvcc package of CUDA {wanted}, which has ptxas and libdevice")
+        return Description(summary, facts, effect, [fix])
 
 
 def _in_use(tool: Tool) -> Evidence:

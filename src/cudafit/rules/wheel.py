@@ -31,9 +31,8 @@ class WheelDoesNotInstall(PackageProblem, frozen=True):
         elif self.mismatch == "python" and python:
             fact += f", and requires Python {python}"
         summary = f"{self.name} {self.reason(env)}"
-        return Description(
-            summary, [declared(f"{fact}.")], "So it cannot be installed.", [Fix(fix)]
-        )
+        facts = [declared(f"{fact}.")]
+        return Description(summary, facts, "So it cannot be installed.", [Fix(fix)])
 
     def reason(self, env: Environment) -> str:
         machine = env.machine

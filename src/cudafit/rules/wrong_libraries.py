@@ -134,13 +134,9 @@ def libraries_have_symbols(env: Environment, package: Package, build: Build) -> 
         winner = undefined.winner
         overwritten = winner and winner.replaced and not undefined.provider
         problems.append(LibraryOverwritten(problem, winner) if winner and overwritten else problem)
-    by_variable = (
-        link for link in build.links if link.found and link.found.via in SEARCH_VARIABLES
-    )
+    by_variable = (k for k in build.links if k.found and k.found.via in SEARCH_VARIABLES)
     owned = ((k.found, next((c for c in k.shadowed if c.owner), None)) for k in by_variable)
-    pairs = tuple(
-        (found, own) for found, own in owned if found and own and own.version != found.version
-    )
+    pairs = tuple((a, b) for a, b in owned if a and b and a.version != b.version)
     if pairs and build.framework:
         problems.append(LibrariesOverridden(package, True, pairs))
     return failed_or_passed(problems)

@@ -42,7 +42,7 @@ class Stack:
     arch: str | None
     python: str | None
     cuda: str | None
-    """The toolkit, not the driver's level."""
+    """The toolkit's version, not the driver's CUDA version."""
     cudnn: str | None
     packages: Mapping[str, str | None]
 

@@ -32,7 +32,7 @@ class PipPackage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The file, folder or repository from which it was installed, as pip takes it."""
     editable: bool = False
     built_here: bool = False
-    """The usual index does not have this very build."""
+    """PyPI does not have this very build."""
     whole: bool = True
     """Every file that it lists was there, at its listed size."""
 

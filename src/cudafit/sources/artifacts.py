@@ -49,13 +49,14 @@ def read_artifacts(
             raise InputError(f"cannot read {path}: {reason(error)}") from error
     errors: list[OSError] = []
     files = ((folder, name) for folder, _, names in host.walk(path, errors) for name in names)
-    paths = [
-        host.join(f, n) for f, n in files if _BINARY_NAME.search(n) or n.lower().endswith(".whl")
-    ]
+    wanted = (
+        each for each in files if _BINARY_NAME.search(each[1]) or each[1][-4:].lower() == ".whl"
+    )
+    paths = [host.join(*each) for each in wanted]
     gaps = [Gap(f"{e.filename} could not be read: {reason(e)}.", "package") for e in errors]
     binaries: dict[str, Binary] = {}
     wheels = []
-    # A library is often there under three names; the shortest stands for it.
+    # A library often has three names, through links. Only the shortest is kept.
     distinct = {host.real(name): name for name in sorted(paths, key=len, reverse=True)}
     for name in counted(sorted(distinct.values()), host.name, progress):
         try:

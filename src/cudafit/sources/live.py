@@ -1,4 +1,4 @@
-"""Reads a host and one of its Python environments into a Stack."""
+"""Reads a host and one of its Python environments."""
 
 from msgspec.structs import replace
 

@@ -17,7 +17,7 @@ def read_start(
     *,
     packages: bool = True,
 ) -> Environment:
-    """The Stack over which a description is laid."""
+    """The environment to which the machine options are applied."""
     if overrides.snapshot is not None:
         return _stored(host, overrides.snapshot, python, packages)
     from cudafit.sources.live import read_environment
@@ -45,7 +45,7 @@ def read_target(
     apply_overrides(env, overrides)
     other_os = overrides.os not in (None, host.platform, "wsl")
     other_system = other_os or overrides.arch not in (None, host.arch)
-    # A GPU with its driver, or another system, is another machine, which has nothing of ours.
+    # Options for a GPU and its driver, or for another system, describe another machine.
     elsewhere = overrides.gpus and (overrides.driver or other_system)
     if python or overrides.snapshot is not None or not elsewhere:
         env = read_start(host, overrides, python, packages=False)

@@ -26,7 +26,7 @@ def diff(
         raise InputError("only one of the two can come from standard input")
     sides = _side(host, a, progress), _side(host, b, progress)
     watched = {each.name for side in sides for each in shown_packages(side.report.environment)}
-    # This machine's home folder is no difference from a snapshot's redacted one.
+    # The home folder here must compare equal to the redacted one in a snapshot.
     mixed = {side.kind for side in sides} == {"snapshot", "interpreter"}
     return compare(*sides, watched, redactor(host) if mixed else str)
 

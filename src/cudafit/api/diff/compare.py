@@ -15,13 +15,13 @@ from cudafit.model.version import Version
 
 Pairs = dict[Key, tuple[DiffField, DiffField]]
 Rank = tuple[bool, bool, bool, int]
-"""A warning, not an error; not proven; the swap leaves other faults; the finding's place."""
+"""Sorts by: is only a warning; is not proven; other faults remain; the finding's index."""
 
 _KINDS_OF_LAYER = {"libraries": ("library", "variable", "toolkit"), "gpu": ("gpu", "variable")}
 
 
 def compare(a: Side, b: Side, watched: Collection[str], plain: Callable[[str], str]) -> Comparison:
-    """`watched` are the packages that bear on GPU work. Texts that `plain` makes equal are so."""
+    """`watched` names the GPU-related packages. Texts are compared after `plain` is applied."""
     reports = a.report, b.report
     pairs, uncompared = _pairs(a.report, b.report, plain)
     found: dict[Key, list[tuple[Rank, Explained]]] = {key: [] for key in pairs}
@@ -46,13 +46,15 @@ def compare(a: Side, b: Side, watched: Collection[str], plain: Callable[[str], s
 
 def _pairs(a: Report, b: Report, plain: Callable[[str], str]) -> tuple[Pairs, list[str]]:
     of_a, of_b = diff_fields(a.environment), diff_fields(b.environment)
-    told = a.environment.is_from_text or b.environment.is_from_text
+    from_text = a.environment.is_from_text or b.environment.is_from_text
     pairs, uncompared = {}, []
     for key in of_a | of_b:
         one = of_a.get(key) or absent(a.environment, key)
         other = of_b.get(key) or absent(b.environment, key)
         if one and other:
-            if not (plain(one.text) == plain(other.text) or (told and _roughly_equal(one, other))):
+            if not (
+                plain(one.text) == plain(other.text) or (from_text and _roughly_equal(one, other))
+            ):
                 pairs[key] = one, other
         elif key[0] in ("gpu", "driver", "python") and key[1] != "Driver's state":
             uncompared.append(key[1])
@@ -72,7 +74,7 @@ def _is_minor(key: Key, pairs: Pairs, watched: Collection[str]) -> bool:
     if kind == "package":
         return name not in watched or name.startswith("nvidia-")
     if kind == "library":
-        # A dozen libraries change with every release of CUDA; two of them tell that story.
+        # A dozen libraries change with every CUDA release, so only these two are shown.
         one, other = (each.copy for each in pairs[key])
         alike = one and other and bool(one.entry) == bool(other.entry)
         return bool(alike) and library_stem(name) not in ("cudart", "cudnn")
@@ -90,8 +92,9 @@ def _explanations(
     reports: tuple[Report, Report], side: int, pairs: Pairs
 ) -> Iterator[tuple[Key, Rank, Explained]]:
     own, other = reports[side], reports[1 - side]
+    findings = enumerate(own.findings)
     faults = [
-        (i, f) for i, f in enumerate(own.findings) if f.severity != "note" and not _has(other, f)
+        (i, each) for i, each in findings if each.severity != "note" and not _has(other, each)
     ]
     if not faults:
         return
@@ -101,14 +104,14 @@ def _explanations(
     after = {key: evaluate(pair[1 - side].put(env)) for key, pair in pairs.items()}
     for place, finding in faults:
         warning = finding.severity != "error"
-        cures = [key for key in pairs if _has(before, finding) and not _has(after[key], finding)]
-        for key in cures:
+        fixing = [key for key in pairs if _has(before, finding) and not _has(after[key], finding)]
+        for key in fixing:
             rank = warning, False, after[key].verdict != "fits", place
             yield key, rank, Explained(side, place, True)
             for cause in dict.fromkeys(_behind(key, pairs)):
-                if cause not in cures:
+                if cause not in fixing:
                     yield cause, (warning, True, False, place), Explained(side, place, False)
-        for key in () if cures else _related(finding, pairs):
+        for key in () if fixing else _related(finding, pairs):
             yield key, (warning, True, True, place), Explained(side, place, False)
 
 

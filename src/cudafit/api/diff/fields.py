@@ -1,5 +1,6 @@
-"""A Stack taken apart into things that can differ, each of which can be moved to another Stack."""
+"""The fields in which two environments can differ. Each can be copied to the other one."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,16 +21,16 @@ Key = tuple[Kind, str]
 class DiffField(NamedTuple):
     text: str
     put: Callable[[Environment], Environment]
-    """Gives another Stack this value."""
+    """Returns another environment with this value put in."""
     rough: Version | str | None = None
-    """As much of it as a log can be trusted to tell."""
+    """The part of the value that a log states reliably."""
     copy: Library | None = None
     build: object = None
     """For a package: what tells its build from the others of its release, if that is known."""
 
 
 def diff_fields(env: Environment) -> dict[Key, DiffField]:
-    """Only what is known. Of two with one name, the first counts."""
+    """Only the known fields. If two have the same name, the first is kept."""
     found: dict[Key, DiffField] = {}
     for key, field in (*_of_hardware(env), *_of_system(env), *_of_packages(env)):
         found.setdefault(key, field)
@@ -37,7 +38,7 @@ def diff_fields(env: Environment) -> dict[Key, DiffField]:
 
 
 def absent(env: Environment, key: Key) -> DiffField | None:
-    """What it means that a Stack lacks an aspect. A log that is silent means nothing."""
+    """The value of a field that an environment lacks. None for a log, which may just omit it."""
     kind, name = key
     if env.is_from_text:
         return None
@@ -57,14 +58,11 @@ def _put(**fields: Any) -> Callable[[Environment], Environment]:
 def _of_hardware(env: Environment) -> Iterator[tuple[Key, DiffField]]:
     machine, driver = env.machine, env.machine.driver
     if machine.gpus is not None:
-        names = [
-            f"{gpu.name} (compute capability {gpu.capability})"
-            if gpu.capability and gpu.has_name
-            else gpu.name
-            for gpu in machine.gpus
-        ]
-        counted = (f"{names.count(n)} x " * (names.count(n) > 1) + n for n in sorted(set(names)))
-        # Whether CUDA lists a GPU is the variable's doing.
+        known = (gpu for gpu in machine.gpus if gpu.capability and gpu.has_name)
+        details = {gpu.name: f" (compute capability {gpu.capability})" for gpu in known}
+        names = [gpu.name + details.get(gpu.name, "") for gpu in machine.gpus]
+        counted = (f"{n} x {name}" if n > 1 else name for name, n in sorted(Counter(names).items()))
+        # Visibility depends on CUDA_VISIBLE_DEVICES, which is a field of its own.
         gpus = tuple(replace(gpu, visible=None) for gpu in machine.gpus)
         rough = " ".join(sorted({str(gpu.capability or gpu.name) for gpu in gpus}))
         put = _put(gpus=gpus, jetson=machine.jetson)
@@ -108,7 +106,7 @@ def _of_system(env: Environment) -> Iterator[tuple[Key, DiffField]]:
         put = _put(container=machine.container)
         yield ("system", "Container"), DiffField(machine.container or "none", put)
     if version := env.python.version:
-        text = f"{version}{', free-threaded' * env.python.free_threaded}"
+        text = f"{version}, free-threaded" if env.python.free_threaded else str(version)
         yield ("python", "Python"), DiffField(text, partial(replace, python=env.python), version)
     if machine.cuda:
         put = partial(_put_tool, "CUDA toolkit", machine)
@@ -162,7 +160,7 @@ def _link_text(env: Environment, link: NeededLibrary) -> str:
     if (copy := link.found) is None:
         return link.state
     inside = env.python.prefix and copy.path.startswith(env.python.prefix)
-    where = "in the environment" if inside else f"at {copy.path}" * (not env.is_from_text)
+    where = "in the environment" if inside else "" if env.is_from_text else f"at {copy.path}"
     return f"{copy.version or 'found'} {where}".strip()
 
 
@@ -210,9 +208,8 @@ def _put_link(link: NeededLibrary, source: Build, env: Environment) -> Environme
             return package
         links = tuple(link if own.name == link.name else own for own in build.links)
         lacking = {fault.names for fault in source.undefined if fault.library == link.name}
-        undefined = tuple(
-            u for u in build.undefined if u.library != link.name or u.names in lacking
-        )
+        kept = (u for u in build.undefined if u.library != link.name or u.names in lacking)
+        undefined = tuple(kept)
         return replace(package, build=replace(build, links=links, undefined=undefined))
 
     return replace(env, packages=tuple(map(relinked, env.packages)))

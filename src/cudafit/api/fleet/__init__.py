@@ -89,7 +89,7 @@ def fleet(
 
 def natural(name: str) -> list[tuple[int, str]]:
     """Puts n2 before n10."""
-    return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
+    return [(len(part) if part.isdecimal() else 0, part) for part in re.split(r"(\d+)", name)]
 
 
 class _Sorter:
@@ -101,7 +101,7 @@ class _Sorter:
 
     def add(self, node: str, data: bytes) -> None:
         snapshot, packages = snapshot_file.decode_apart(data)
-        # Memory is in use wherever a job runs, which says nothing about the node.
+        # Free memory depends on the running jobs, so it must not tell nodes apart.
         gpus = snapshot.machine.gpus
         machine = replace(snapshot.machine, gpus=gpus and tuple(map(_idle, gpus)))
         key = replace(snapshot, machine=_nameless(machine)), snapshot_file.digest(packages)
@@ -146,11 +146,8 @@ def _plans(
     for group in groups:
         env = group.report.environment
         known = (p for p, _ in env.builds() if has_builds(p.name))
-        found = {
-            family_name(p.name): public(p.version)
-            for p in known
-            if p.name not in spec_of(p.name).parts
-        }
+        main = (each for each in known if each.name not in spec_of(each.name).parts)
+        found = {family_name(each.name): public(each.version) for each in main}
         if found or requirements:
             environments[tuple(found.items()), env.python.version] += len(group.nodes)
     if not environments:

@@ -11,12 +11,9 @@ from cudafit.model.version import Version
 
 
 def architecture_lists(machines: Sequence[Machine]) -> Iterator[ArchitectureList]:
-    """Each GPU allows a run of toolkits, so it is best to begin with the run that starts last."""
-    gpus = (
-        (i, m, g.capability)
-        for i, m in enumerate(machines)
-        for g in gpus_to_judge(m.static_facts())
-    )
+    """Each GPU allows a range of toolkits. Greedily taking the latest start needs fewest lists."""
+    own = enumerate((machine, gpus_to_judge(machine.static_facts())) for machine in machines)
+    gpus = ((place, machine, gpu.capability) for place, (machine, its) in own for gpu in its)
     needs = [(_toolkits(machine, own), own, place) for place, machine, own in gpus if own]
     while needs:
         last = max((allowed[0] for allowed, _, _ in needs if allowed), default=None)

@@ -28,7 +28,7 @@ _UNLIMITED = Version("999999")
 
 
 class Planner:
-    """Machines go by their place in `machines`; one without a known GPU gets no plan."""
+    """Machines are identified by their index. One without a known GPU gets no plan."""
 
     def __init__(
         self, requirements: Sequence[str], machines: Sequence[Machine], python: Version | None
@@ -49,7 +49,7 @@ class Planner:
         return GroupPlan(tuple(sorted(everyone)), plan) if plan else None
 
     def fewest(self) -> Iterator[GroupPlan]:
-        """Those that nothing serves come last, with the reasons of the first of them."""
+        """Machines without a plan come last, with the reasons for the first of them."""
         hopeless: list[int] = []
         for platform in self._platforms():
             parts = [platform] if self._plan(platform) else self._split(platform)
@@ -70,7 +70,7 @@ class Planner:
         return [frozenset(places) for places in found.values()]
 
     def _split(self, places: Places) -> list[Places]:
-        # What serves a machine serves its like with a newer driver, so those go along with it.
+        # A plan for one machine also works on the same machine with a newer driver.
         teams: list[list[int]] = []
         for place in sorted(places, key=lambda place: _age(self._machines[place])):
             own = self._machines[place]
@@ -79,14 +79,12 @@ class Planner:
                 team.append(place)
             elif self._possible(frozenset([place])):
                 teams.append([place])
-        # The newest go first, so that an old GPU holds back as few others as may be.
+        # The newest come first, so that an old GPU holds back as few machines as possible.
         dealt = [frozenset(team) for team in reversed(teams)]
         tries = (self._dealt(dealt, [], most) for most in range(1, len(teams) + 1))
         parts = next(filter(None, tries), [])
         # Where the rules refuse the common plan on a real machine, each gets its own.
-        apart = (
-            [part] if self._plan(part) else [frozenset([p]) for p in sorted(part)] for part in parts
-        )
+        apart = ([p] if self._plan(p) else [frozenset([i]) for i in sorted(p)] for p in parts)
         return [each for some in apart for each in some]
 
     def _dealt(self, teams: list[Places], parts: list[Places], most: int) -> list[Places] | None:
@@ -135,7 +133,7 @@ class Planner:
 
 @lru_cache(4096)
 def _sound(machine: Machine) -> bool:
-    """Whether its driver drives its GPUs."""
+    """Whether its driver supports its GPUs."""
     return evaluate(Environment(machine)).verdict != "broken"
 
 

@@ -60,7 +60,7 @@ def list_nodes(host: Host, partition: str) -> list[Node]:
 def ask_nodes(
     host: Host, nodes: Sequence[Node], python: str | None
 ) -> Iterator[tuple[str, bytes] | Unanswered]:
-    """As the answers come. One job for all would wait for the busiest, and fail with the worst."""
+    """Yields answers as they come. A single job would wait for the busiest node."""
     srun, waiting = _program(host, "srun"), deque(nodes)
     job = f"cudafit-{secrets.token_hex(4)}"
     answers: SimpleQueue[tuple[str, bytes] | Unanswered] = SimpleQueue()
@@ -102,8 +102,8 @@ def _ask(
         "--ntasks=1",
         f"--immediate={_WAIT_SECONDS}",
         f"--time={_JOB_MINUTES}",
-        *["--gres=gpu:1"] * node.has_gpu,
-        # The answer stays here, and the fixes need the real paths.
+        *(["--gres=gpu:1"] if node.has_gpu else []),
+        # The snapshot is not shared, and the fixes need its real paths.
         *(sys.executable, "-m", "cudafit", "snapshot", "--no-redact"),
         *([f"--python={python}"] if python else []),
     ]
@@ -114,7 +114,7 @@ def _ask(
 
 
 def _why(outcome: child.Outcome, name: str) -> str:
-    """Without the node's name and the job's number, so that like failures read alike."""
+    """Removes the node's name and the job's number, so that equal failures can be grouped."""
     lines = [line for line in outcome.errors.splitlines() if line.strip()]
     telling = [line for line in lines if not re.search(r"Exited with exit code|srun: job \d", line)]
     if outcome.failure or not lines:

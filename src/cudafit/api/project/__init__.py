@@ -39,7 +39,7 @@ def project(
     host: Host | None = None,
     progress: Progress | None = None,
 ) -> ProjectResult:
-    """With `diff` the fix is worked out. With `agree` it is also made, if that says yes."""
+    """With `diff` the fix is computed. With `agree` it is also applied, if that returns True."""
     host = host or Host.here()
     apply_overrides(Environment(), overrides)
     tree = Tree(host, folder)
@@ -84,9 +84,7 @@ def project(
 
 def _first_build(folder: str, env: Environment) -> tuple[str, ...]:
     own = env.project or Project()
-    paths = [
-        flag_group.path for flag_group in own.flag_groups if flag_group.role == "main"
-    ] or list(own.builders)
+    paths = [group.path for group in own.flag_groups if group.role == "main"] or [*own.builders]
     top = sorted(paths, key=lambda path: path.count("/"))[: own.compiles]
     return tuple(rebuild.rebuild(folder, own, top, usual_shell(env.machine.os)))
 

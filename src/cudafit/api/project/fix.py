@@ -49,9 +49,9 @@ def project_fix(
         if new != saved.text:
             edits.append(Edit(path, data, saved.alike(new)))
             fresh = read_settings(path, new, language).flag_groups
-            own[: len(fresh)] = [
+            own[: len(fresh)] = (
                 replace(a, flags=b.flags) for a, b in zip(own, fresh, strict=False)
-            ]
+            )
         flag_groups += own
     artifacts = [s.artifact for s in stale(env, replace(project, flag_groups=tuple(flag_groups)))]
     left += (f"{p.path} is stale, but git tracks it, so it stays." for p in artifacts if p.tracked)

@@ -59,9 +59,8 @@ def subject_of(env: Environment, overrides: MachineOverrides, only_python: bool)
         problems += open_ended_pins(own, requirements)
         return Subject(replace(env, gaps=(*env.gaps, gap)), tuple(problems))
     only = overrides.python or (python.version if only_python and not must_change else None)
-    by_conda = python.kind == "conda" or any(
-        r.origin.path.endswith((".yml", ".yaml")) for r in own.requirements
-    )
+    in_yaml = any(each.origin.path.endswith((".yml", ".yaml")) for each in own.requirements)
+    by_conda = in_yaml or python.kind == "conda"
     via: Via = "conda" if by_conda else "pip"
     target = Target(env.machine.static_facts(), via, only, python.version)
     plan, problems = plan_project(own, target, nvcc.version if nvcc and own.compiles else None)
@@ -69,9 +68,8 @@ def subject_of(env: Environment, overrides: MachineOverrides, only_python: bool)
         # Whichever alternative is taken, it will not be with these packages.
         is_open = plan.possible is None
         gaps = (*(Gap(text, "package") for text in plan.reasons if is_open), *env.gaps)
-        rest = replace(
-            env, packages=env.packages if is_open else (), python=Python(only), gaps=gaps
-        )
+        packages = env.packages if is_open else ()
+        rest = replace(env, packages=packages, python=Python(only), gaps=gaps)
         return Subject(rest, tuple(problems), plan)
     replaced = (*code_problems(env, own), *(finding.problem for finding in unfit))
     problems += (InstalledDoesNotFit(each, env) for each in replaced)

@@ -48,9 +48,7 @@ def preferred(
         return fits
 
     if nvcc:
-        narrow(
-            f"The machine's nvcc is {nvcc}, so the build is for CUDA {nvcc.major}.", "", nvcc.major
-        )
+        narrow(f"nvcc is {nvcc} here, so the build is for CUDA {nvcc.major}.", cuda=nvcc.major)
     for each in _stated(project, name):
         if each not in project.requirements and each.specifier.startswith("=="):
             if narrow(f"{_names(each)}.", public(each.specifier)):

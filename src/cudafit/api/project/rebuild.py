@@ -1,4 +1,4 @@
-"""The commands that delete a project's stale products, and build it again."""
+"""The commands that delete a project's stale build output, and build it again."""
 
 import posixpath
 from collections.abc import Iterator, Sequence

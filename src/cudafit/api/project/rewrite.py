@@ -26,11 +26,11 @@ class Goal(NamedTuple):
 
 
 class Unsafe(Exception):
-    """Why a place is left as it is."""
+    """The reason why a group of flags cannot be edited safely."""
 
 
 def rewritten(text: str, language: str, index: int, goal: Goal) -> str:
-    """With the place of that index mended. The result is read again, and must meet the goal."""
+    """Fixes the flag group at that index. The result is parsed again, and must meet the goal."""
     before = read_settings("", text, language).flag_groups
     flag_group = before[index]
     try:
@@ -107,7 +107,7 @@ def _extended(
     run = next(run for run in _runs(text, flag_group.flags) if host in run)
     if len(run) > 1:
         return host.start, host.end, text[run[-2].end : run[-1].start].join(words)
-    around = host.quote * (len(words) > 1)
+    around = host.quote if len(words) > 1 else ""
     return host.start, host.end, around + host.joiner.join(words) + around
 
 
@@ -131,7 +131,7 @@ def _without(
         return [(*span, "")]
     edits = []
     if not staying:
-        # Something must stand here, and naming a target twice does no harm.
+        # The list may not be empty, and naming a target twice does no harm.
         staying = run[-1:]
         new = _retargeted(text, run[-1], todo.pop(0) if todo else gpu)
         edits.append((run[-1].start, run[-1].end, new))

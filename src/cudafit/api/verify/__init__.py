@@ -66,7 +66,7 @@ def _explained(env: Environment, judged: Callable[[Environment], Report]) -> Rep
             if finding.severity == "error" and finding.problem not in known:
                 causes.setdefault(run.package, finding.problem)
     report = judged(with_output) if with_output.log_matches else plain
-    # The user has not seen the harmless messages, and the program is ours.
+    # Harmless messages and program errors would be about our probe, not the user's code.
     roots = {each.problem: each for each in report.findings if each.code not in NO_FAULT}
     for outcome in [finding for finding in roots.values() if finding.code in OUTCOME_CODES]:
         if outcome.subject in causes and (cause := roots.get(causes[outcome.subject])):
@@ -105,6 +105,6 @@ def _untried(env: Environment, device: Device) -> Iterator[Gap]:
             why = unable if spec_of(build.framework).probe else "has no probes"
             yield Gap(f"{package} {why}, so it was not tried.", "package", package.name, False)
     has_computed = any(r.package for r in env.probe_runs) and all(r.passed for r in env.probe_runs)
-    # Without that there is no answer to the question that was asked.
+    # Without a passed probe on a GPU, the verdict cannot be `fits`.
     if not (device == "gpu" and has_computed):
         yield Gap("No framework has passed every probe on a GPU.", "program")

@@ -21,8 +21,8 @@ def loaded_libraries(
     for name, path in expected.items():
         if path and (copy := loaded.get(_same(host, path))):
             found.append(LoadedLibrary(name, copy, path, True))
-        elif rival := next((k for k, p in others.items() if _answers(host.name(p), name)), None):
-            found.append(LoadedLibrary(name, others.pop(rival), path, False))
+        elif other := next((k for k, p in others.items() if _answers(host.name(p), name)), None):
+            found.append(LoadedLibrary(name, others.pop(other), path, False))
         else:
             found.append(LoadedLibrary(name, None, path))
     return (*found, *(LoadedLibrary(host.name(path), path) for path in others.values()))
@@ -33,7 +33,7 @@ def _same(host: Host, path: str) -> str:
 
 
 def _answers(file: str, name: str) -> bool:
-    """The kernel names the file at the end of the links: libcudart.so.11.1.74 for .so.11.0."""
+    """The kernel reports the target of the links: libcudart.so.11.1.74 for .so.11.0."""
     # The driver's file is numbered after the driver.
     numbered = library_stem(name) == "cuda" or number_in_name(file) == number_in_name(name)
     return family(file) == family(name) and numbered

@@ -17,7 +17,7 @@ from cudafit.model.probe_run import Device, Probe, Result
 _SCRIPT = os.path.join(os.path.dirname(probes.__file__), "probe_main.py")
 _MARK = "--- next probe ---"
 _MOST_OUTPUT, _LONGEST_DETAIL = 20_000, 300
-# After a failure in one of these, the rest could only fail alike.
+# If one of these fails, the rest would fail in the same way.
 _VITAL = ("start", "import", "device", "first-operation")
 
 
@@ -83,11 +83,11 @@ def run_job(
         elapsed = seconds
         tell(began[-1] if began else job.probes[0], seconds)
 
-    # The script finds its neighbours through the folder that this variable would take away.
+    # This variable would stop the script from importing the modules beside it.
     variables = {name: value for name, value in variables.items() if name != "PYTHONSAFEPATH"}
     command = [python, "-B", "-u", _SCRIPT]
     outcome = child.follow(command, variables, job.deadline, _encoded(job), heard, waited)
-    # Counted from the end, since the start of a flood is not kept.
+    # Count from the end, since the start of very long output is dropped.
     printed = ([""] * len(began) + outcome.errors.split(_MARK))[-len(began) or -1 :]
     found = [_probe(line, text) for line, text in zip(ended, printed, strict=False)]
     if len(ended) < len(began) or not began:

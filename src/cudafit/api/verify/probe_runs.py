@@ -14,7 +14,7 @@ from cudafit.model.progress import Progress
 # From here on GPUs compute in half precision (CUDA C++ Programming Guide, "Compute Capabilities").
 _FIRST_WITH_HALF = (5, 3)
 
-# The driver's probe is all PTX, which a user may have forbidden to test a program's own code.
+# The driver's probe is PTX, and a user may have turned PTX compilation off.
 _NO_JIT = ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")
 
 
@@ -35,14 +35,14 @@ def run_probes(
     for probe_run in _Prober(host, env, device, deadline, progress).probe_runs():
         probe_runs.append(probe_run)
         last = probe_run.probes[-1]
-        # Every further child would fail alike, and a hung driver would make each wait as long.
+        # The other probes would fail in the same way, or each wait for the hung driver.
         if last.name == "python" or (last.name, last.result) == ("start", "hung"):
             break
     return tuple(probe_runs)
 
 
 class _Prober:
-    """A child for each framework on each GPU: a crash, or a CUDA error, spoils a whole process."""
+    """One process per framework and GPU, since a crash or a CUDA error ruins a process."""
 
     def __init__(
         self,

@@ -121,7 +121,7 @@ def _training(numbers: _Numbers, images: list[float]) -> ReferenceOp:
 
 
 def _patches(images: list[float]) -> Matrix:
-    """For each place of the window, the numbers under it."""
+    """The input values under the convolution's window, at each of its positions."""
     window = range(_WINDOW)
     offsets = list(itertools.product(range(_CHANNELS), window, window))
     places = itertools.product(_shaped(images, _IMAGES), range(_OUT), range(_OUT))

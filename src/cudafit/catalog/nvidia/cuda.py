@@ -38,9 +38,9 @@ class Architecture(Row, frozen=True, kw_only=True):
 class Toolkit(Row, frozen=True, kw_only=True):
     version: Version
     released: bool = True
-    """False for a level that drivers report but that no toolkit has."""
+    """False for a CUDA version that drivers report but that no toolkit has."""
     branch: Version
-    """The first driver branch that reports this level."""
+    """The first driver branch that reports this CUDA version."""
     linux_floor: Version
     windows_floor: Version
     linux_driver: Version | None = None
@@ -92,7 +92,7 @@ def toolkit(version: Version) -> Toolkit | None:
 
 
 def series(cuda: Version) -> Version:
-    """What the releases that can stand in for one another share: 12 for 12.4, but 10.2."""
+    """The series of compatible releases: 12 for 12.4, but 10.2 for 10.2."""
     return cuda.cut(1 if cuda.major >= _MINOR_COMPATIBLE_FROM else 2)
 
 
@@ -113,7 +113,7 @@ def driver_level(driver: Version, os: str) -> Version | None:
 
 
 def ptx_isa_of(level: Version) -> Version | None:
-    """The newest PTX ISA that a driver of this CUDA level compiles."""
+    """The newest PTX ISA that a driver of this CUDA version compiles."""
     row = _level(level)
     return row.ptx_isa if row else None
 

@@ -24,7 +24,7 @@ def cudnn_ranges() -> tuple[CudnnSupport, ...]:
 
 
 def cudnn_support(cudnn: Version, cuda_major: int | None) -> CudnnSupport | None:
-    """What this cuDNN supports. Where it may be any of several builds, what any of them does."""
+    """The GPUs that this cuDNN supports. If several builds match, the union of them."""
     # "8" equals "8.0" but means any 8.x, so the two must not share a cached answer.
     return _support(str(cudnn), cuda_major)
 

@@ -158,7 +158,7 @@ def _misnomers(model: str, entry: _Entry) -> frozenset[str]:
 
 
 def _tidy(entry: _Entry, given: frozenset[str]) -> str:
-    """The product's name, less the details that were not given."""
+    """The product's name, without the details that were not given."""
     known = given | _FAMILIES
     if entry.words <= known | _FILLERS:
         return entry.gpu.name

@@ -10,12 +10,8 @@ from cudafit.model.requirement import Requirement, parse_requirements
 # place whichever CUDA they are for.
 _ONE_PLACE = re.compile(r"(nvidia-(?:cudnn|nccl|cusparselt|nvshmem))-cu(\d+)")
 # Up to CUDA 12, the folder of a library's wheel where that is not the library's own name.
-_FOLDERS = {
-    "cudart": "cuda_runtime",
-    "nvrtc": "cuda_nvrtc",
-    "cupti": "cuda_cupti",
-    "cublaslt": "cublas",
-}
+_FOLDERS = {"cudart": "cuda_runtime", "nvrtc": "cuda_nvrtc", "cupti": "cuda_cupti"}
+_FOLDERS["cublaslt"] = "cublas"
 
 
 def is_nvidia_wheel(name: str) -> bool:

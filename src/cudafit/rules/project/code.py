@@ -147,9 +147,8 @@ def code_problems(env: Environment, project: Project) -> Iterator[Problem]:
         if package.version and (uses := unmet(project, package.name, package.version)):
             own = {use.versions[0] for use in project.uses if use.package == uses[0].package}
             in_part = len(own) > 1 and all(use.versions.startswith(">") for use in uses)
-            yield CodeNeedsOtherVersion(
-                package.name, package.version, uses, "warning" if in_part else "error"
-            )
+            severity: Severity = "warning" if in_part else "error"
+            yield CodeNeedsOtherVersion(package.name, package.version, uses, severity)
 
 
 def packages_run_code(env: Environment, project: Project) -> Outcomes:
@@ -184,9 +183,8 @@ def _mixed(env: Environment, project: Project) -> Problem | None:
     if (second := spec.second_implementation) is None:
         return None
     own, framework = env.package(spec.name), env.framework(spec.backends[0])
-    package, before = (
-        (own, second.before) if own else (framework and framework[0], second.framework_before)
-    )
+    package = own or (framework[0] if framework else None)
+    before = second.before if own else second.framework_before
     locations = tuple(location for _, location in project.mixed_implementations)
     differ = package and matches(package.version, f"<{before}")
     return MixedImplementations(spec.title, locations) if differ else None

@@ -58,9 +58,8 @@ class FlagProblem(BuildProblem, frozen=True):
         if gpu and gpu.capability and env.project:
             paths = [each.path for each in env.project.artifacts if made_by(each, self.groups)]
             then = f", delete {listed(paths)}, and build again" if paths else ""
-            fixes.append(
-                Fix(f"add sm_{gpu.capability.major}{gpu.capability.minor} by hand{then}", (), edits)
-            )
+            number = f"{gpu.capability.major}{gpu.capability.minor}"
+            fixes.append(Fix(f"add sm_{number} by hand{then}", (), edits))
         return fixes
 
 
@@ -89,12 +88,10 @@ class FlagsMissGpu(FlagProblem, frozen=True):
         # Without a line, they get no annotation as if they were at fault.
         groups = self.right[:2]
         right = (Evidence(f"{g} disagrees, and is right: {in_words(g.images())}.") for g in groups)
-        return Description(
-            f"the flags in {self.where} leave this GPU out",
-            [capability_fact(self.gpu), *self.facts(env), *right],
-            'So its kernels fail with "invalid device function" or "no kernel image".',
-            self.fixes(env, self.gpu),
-        )
+        summary = f"the flags in {self.where} leave this GPU out"
+        facts = [capability_fact(self.gpu), *self.facts(env), *right]
+        effect = 'So its kernels fail with "invalid device function" or "no kernel image".'
+        return Description(summary, facts, effect, self.fixes(env, self.gpu))
 
 
 class FlagsRelyOnPtx(FlagProblem, frozen=True):

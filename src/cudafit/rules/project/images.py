@@ -155,11 +155,8 @@ def _against_wheel(
     is_bounded = spec.name_decides_build or any(op in pin.specifier for op in ("==", "<", "~"))
     rows = find_builds(pin) if is_bounded and spec.kind == "framework" else []
     is_tagged = "+" in pin.specifier
-    own = (
-        r
-        for r in rows
-        if r.name == pin.name and r.is_for(linux) and is_tagged == ("+" in r.version)
-    )
+    named = (row for row in rows if row.name == pin.name and row.is_for(linux))
+    own = (row for row in named if is_tagged == ("+" in row.version))
     package = next((row.package() for row in own), None)
     if not (package and package.build and package.build.cuda and stage.cuda):
         return

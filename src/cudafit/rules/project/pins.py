@@ -116,12 +116,10 @@ class NoReleaseFits(ProblemBeforePlan, frozen=True):
         reasons = enumerate(self.refused.reasons)
         facts = (Evidence(text, detail=index != 1 and bool(self.uses)) for index, text in reasons)
         fixes = [Fix(each.summary) for each in self.refused.alternatives]
-        return Description(
-            f"no {self.name}{which} {_works(self.code, env)}",
-            [*use_facts(self.uses), *facts],
-            "So no choice of versions makes it run here as it is.",
-            fixes or [Fix("use another machine")],
-        )
+        summary = f"no {self.name}{which} {_works(self.code, env)}"
+        effect = "So no choice of versions makes it run here as it is."
+        fixes = fixes or [Fix("use another machine")]
+        return Description(summary, [*use_facts(self.uses), *facts], effect, fixes)
 
 
 class UvRefusesPins(ProgramProblem, frozen=True):

@@ -122,7 +122,5 @@ def _abi(env: Environment, project: Project) -> Problem | None:
     gcc = env.machine.tool("gcc")
     default = not (gcc and gcc.version and gcc.version.major < 5)
     flags = project.abi_flags
-    wrong = tuple(
-        each for each in flags if (default if each.cxx11 is None else each.cxx11) != cxx11
-    )
+    wrong = tuple(f for f in flags if (default if f.cxx11 is None else f.cxx11) != cxx11)
     return OtherCxxAbi(wrong, package, cxx11) if wrong and cxx11 is not None else None

@@ -29,7 +29,7 @@ class _DirectUrl(msgspec.Struct):
 
 class Distribution(NamedTuple):
     package: Package
-    """Only what the name of its folder gives; `described` reads the rest."""
+    """At first it has only the name and version of its folder; `read_metadata` adds the rest."""
     folder: str
     contents: Contents
     from_source: bool
@@ -39,18 +39,17 @@ class Distribution(NamedTuple):
             return next(filter(None, (host.text(host.join(self.folder, n)) for n in names)), "")
 
         metadata = text("METADATA", "PKG-INFO") or host.text(self.folder) or ""
-        package = replace(
-            self.package, installer=self.package.installer or text("INSTALLER").strip() or None
-        )
+        installer = self.package.installer or text("INSTALLER").strip() or None
+        package = replace(self.package, installer=installer)
         return with_metadata(package, metadata, text("WHEEL"))
 
 
-def last_writer_first(host: Host, rivals: list[Distribution], path: str) -> list[Distribution]:
+def last_writer_first(host: Host, owners: list[Distribution], path: str) -> list[Distribution]:
     """Packages may install the same file. The one on disk is known by the size in its record."""
-    on_disk = host.stat(path) if len(rivals) > 1 else None
+    on_disk = host.stat(path) if len(owners) > 1 else None
     if on_disk is None:
-        return rivals
-    return sorted(rivals, key=lambda d: d.contents.recorded_size(path) != on_disk.st_size)
+        return owners
+    return sorted(owners, key=lambda d: d.contents.recorded_size(path) != on_disk.st_size)
 
 
 def import_path(host: Host, sites: tuple[str, ...]) -> list[str]:
@@ -86,9 +85,8 @@ def distributions(
                 continue
             seen.add(name)
             info = host.join(entry, "EGG-INFO") if entry == folder else entry
-            package = Package(
-                name, named[2] or "", folder, "conda" if (name, named[2]) in from_conda else None
-            )
+            installer = "conda" if (name, named[2]) in from_conda else None
+            package = Package(name, named[2] or "", folder, installer)
             yield _distribution(files, package, info, by_setuptools=in_source or entry == folder)
 
 
@@ -124,15 +122,15 @@ def _distribution(files: Files, package: Package, info: str, by_setuptools: bool
 def _with_source(package: Package, direct_url: str) -> Package:
     """From the record that PEP 610 describes."""
     try:
-        told = msgspec.json.decode(direct_url.encode("utf-8", "replace"), type=_DirectUrl)
+        origin = msgspec.json.decode(direct_url.encode("utf-8", "replace"), type=_DirectUrl)
     except msgspec.DecodeError:
         return package
-    source = told.url
-    if source and told.vcs_info:
-        source = f"{told.vcs_info.get('vcs')}+{source}@{told.vcs_info.get('commit_id')}"
-    if source and told.subdirectory:
-        source += f"#subdirectory={told.subdirectory}"
-    return replace(package, source=source, editable=told.dir_info.get("editable") is True)
+    source = origin.url
+    if source and origin.vcs_info:
+        source = f"{origin.vcs_info.get('vcs')}+{source}@{origin.vcs_info.get('commit_id')}"
+    if source and origin.subdirectory:
+        source += f"#subdirectory={origin.subdirectory}"
+    return replace(package, source=source, editable=origin.dir_info.get("editable") is True)
 
 
 def _listed_folders(host: Host, pth: str) -> list[str]:
@@ -143,7 +141,7 @@ def _listed_folders(host: Host, pth: str) -> list[str]:
 
 
 def _editable(host: Host, site: str, record: str, top_level: str) -> list[str]:
-    """The top-level packages and modules to which an editable install leads, less any suffix."""
+    """The top-level packages and modules of an editable install, without their suffixes."""
     tops = []
     for name in re.findall(r"^([^/,\n]+\.(?:pth|py)),", record, re.MULTILINE):
         path = host.join(site, name)

@@ -35,9 +35,7 @@ def gpu_libraries(contents: Contents) -> dict[str, Binary]:
     plain = set(contents.libraries("nvidia/*")) - set(contents.libraries("*.cpython-*", "*.pyd"))
     binaries = ((p, contents.binary(p)) for p in base.own_libraries(contents) if p not in plain)
     read = {path: binary for path, binary in binaries if binary}
-    needs = {
-        path: any(library_stem(n) or framework_of(n) for n in read[path].needed) for path in read
-    }
+    needs = {p: any(library_stem(n) or framework_of(n) for n in read[p].needed) for p in read}
     return {path: binary for path, binary in read.items() if binary.code or needs[path]}
 
 
@@ -104,7 +102,7 @@ def load(
 
 
 def _essential(build: Build, paths: list[str]) -> str | None:
-    """The library without which the package is of no use, if it plainly has one."""
+    """The library that the package cannot work without, if it clearly has one."""
     if not paths:
         return None
     # Names that differ only in a number are alternatives, such as one for each FFmpeg.
@@ -146,7 +144,7 @@ def _variants(paths: Iterable[str]) -> dict[str, Version]:
 
 
 def _one_variant(paths: list[str], cuda: Version | None) -> list[str]:
-    """Leaves out the libraries for other than the nearest CUDA."""
+    """Keeps only the libraries for the nearest CUDA version."""
     tagged = _variants(paths)
     if not tagged:
         return paths

@@ -80,7 +80,7 @@ def linked(contents: Contents, paths: Iterable[str]) -> tuple[NeededLibrary, ...
 
 
 def cuda_of(links: Iterable[NeededLibrary]) -> Version | None:
-    """The CUDA that these names belong to, as exactly as they tell: 10.1, or just 12."""
+    """The CUDA version that these library names show, such as 10.1, or just 12."""
     names = (re.sub(r"[-.][0-9a-f]{8}(?=\.)", "", link.name) for link in links)
     common = toolkits_for(NeededLibrary(name, "") for name in names)
     if not common or common[0].major != common[-1].major:
@@ -96,9 +96,8 @@ def cudnn_of(links: Iterable[NeededLibrary]) -> Version | None:
 def required_cudnn(package: Package | None) -> Version | None:
     """The lowest minor release that its requirements on NVIDIA's cuDNN wheel allow."""
     for each in parse_requirements(package.requires) if package else ():
-        if each.name.startswith("nvidia-cudnn") and (
-            found := re.search(r"[=>~]=(\d+\.\d+)", each.specifier)
-        ):
+        found = re.search(r"[=>~]=(\d+\.\d+)", each.specifier)
+        if found and each.name.startswith("nvidia-cudnn"):
             return Version(found[1])
     return None
 

@@ -114,8 +114,8 @@ def read_interpreter(host: Host, executable: str | None, chosen_by_user: bool) -
 
 def find_conda(host: Host) -> str | None:
     # An initialised conda or micromamba is a function of the shell, and says where its program is.
-    told = (host.name(host.variables.get(name, "")) for name in ("CONDA_EXE", "MAMBA_EXE"))
-    active = {name.lower().removesuffix(".exe") for name in told}
+    in_variables = (host.name(host.variables.get(name, "")) for name in ("CONDA_EXE", "MAMBA_EXE"))
+    active = {name.lower().removesuffix(".exe") for name in in_variables}
     names = ("conda", "mamba", "micromamba")
     return next((name for name in names if name in active or host.programs(name)), None)
 
@@ -184,10 +184,5 @@ def _from_layout(host: Host, executable: str) -> dict[str, list[str]]:
         own = [host.absolute(host.join(folder, line)) for line in own]
         sites = own + (sites if "import site" in lines else [])
     base = base if config else prefix
-    return {
-        "version": [version],
-        "prefix": [prefix],
-        "base": [base],
-        "program": [program],
-        "site": sites,
-    }
+    facts = {"version": version, "prefix": prefix, "base": base, "program": program}
+    return {name: [value] for name, value in facts.items()} | {"site": sites}

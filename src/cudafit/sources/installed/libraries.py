@@ -38,7 +38,7 @@ def version_in_name(name: str) -> Version | None:
 
 
 def constant_result(code: bytes | None) -> int | None:
-    """What a function returns, if all it does is return a number (x86-64 and AArch64)."""
+    """The constant that a function returns, if that is all it does (x86-64 and AArch64)."""
     code = (code or b"").removeprefix(b"\xf3\x0f\x1e\xfa")
     if len(code) < 8:
         return None

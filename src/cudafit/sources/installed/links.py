@@ -1,4 +1,4 @@
-"""Turns a process played through by the loader into the facts that rules judge."""
+"""Turns the loader's simulated process into the facts that the rules judge."""
 
 import re
 
@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name
 from cudafit.loader.process import Lookup, Process
 from cudafit.loader.search import Loaded, Place
-from cudafit.loader.symbols import Miss, cures, misses
+from cudafit.loader.symbols import Miss, misses, satisfies
 from cudafit.model.package import BY_PYTHON, Library, NeededLibrary, UndefinedSymbols
 from cudafit.sources.installed.libraries import Libraries, cudnn_part, family
 
 DRIVER_STEMS = ("cuda", "nvml")
 
-# cuDNN 8 and later is a dispatcher that opens these by name. The second lot serve some features.
+# cuDNN 8 and later opens these parts by name. The second group is only for some features.
 _CUDNN_PARTS = {
     8: (("ops_infer", "cnn_infer"), ("ops_train", "cnn_train", "adv_infer", "adv_train")),
     9: (("graph", "ops", "cnn"), ("adv", "heuristic", "engines_runtime_compiled")),
@@ -60,16 +60,16 @@ def read_undefined(process: Process, libraries: Libraries) -> tuple[UndefinedSym
 def _link(process: Process, lookup: Lookup, libraries: Libraries) -> NeededLibrary:
     host = process.files.host
     name = host.name(lookup.name)
-    asker = lookup.asker.path if lookup.asker else BY_PYTHON
-    places = list(process.search.places(name, lookup.asker, lookup.request))
+    needed_by = lookup.needed_by.path if lookup.needed_by else BY_PYTHON
+    places = list(process.search.places(name, lookup.needed_by, lookup.request))
     if lookup.found is None:
         searched = tuple(dict.fromkeys(host.absolute(host.parent(place.path)) for place in places))
         nearby = libraries.nearby(name, searched)
-        link = NeededLibrary(name, asker, lookup.optional, "missing")
+        link = NeededLibrary(name, needed_by, lookup.optional, "missing")
         return replace(link, searched=searched, nearby=nearby)
     winner = libraries.library(lookup.found, with_code=True)
     losers = tuple(map(libraries.library, _losers(process, lookup.found, places, libraries)))
-    return NeededLibrary(name, asker, lookup.optional, "found", winner, losers)
+    return NeededLibrary(name, needed_by, lookup.optional, "found", winner, losers)
 
 
 def _losers(
@@ -85,29 +85,29 @@ def _losers(
 
 
 def _unbound(process: Process, miss: Miss, libraries: Libraries) -> UndefinedSymbols | None:
-    asker, library = miss.asker, miss.library
+    needed_by, library = miss.needed_by, miss.library
     names = miss.versions or tuple(symbol.name for symbol in miss.symbols)
     provider: Library | None = None
-    for name in [library] if library else asker.needs:
-        if name not in asker.needs:
+    for name in [library] if library else needed_by.needs:
+        if name not in needed_by.needs:
             continue
-        losers = _losers(process, asker.needs[name], process.places(name, asker), libraries)
-        if place := next((p for p in losers if cures(process.files, p.path, miss)), None):
+        losers = _losers(process, needed_by.needs[name], process.places(name, needed_by), libraries)
+        if place := next((p for p in losers if satisfies(process.files, p.path, miss)), None):
             library, provider = name, libraries.library(place)
             break
     # Under lazy binding, a symbol that names no library may never be called.
     if library is None and miss.opening.lazy:
         return None
-    library = library or _named_after(names[0], asker)
-    winner = asker.needs.get(library or "")
+    library = library or _named_after(names[0], needed_by)
+    winner = needed_by.needs.get(library or "")
     kept, loaded = names[:_NAMES_KEPT], libraries.library(winner) if winner else None
     optional = miss.opening.optional
-    return UndefinedSymbols(asker.path, kept, len(names), library, loaded, provider, optional)
+    return UndefinedSymbols(needed_by.path, kept, len(names), library, loaded, provider, optional)
 
 
-def _named_after(symbol: str, asker: Loaded) -> str | None:
+def _named_after(symbol: str, needed_by: Loaded) -> str | None:
     """NVIDIA's functions start with their library's name: ncclCommRegister is NCCL's."""
-    for name in asker.needs:
+    for name in needed_by.needs:
         if (stem := library_stem(name)) and re.match(rf"_*{stem}[A-Z]", symbol):
             return name
     return None

@@ -90,7 +90,7 @@ class _Reader:
         return InstalledPackages(tuple(self._packages), tuple(self._assumed), gaps)
 
     def _unreadable(self) -> Iterator[Gap]:
-        """What root installed under a strict umask may be anything, and cannot be imported."""
+        """An unreadable folder may hold anything, and this user cannot import from it."""
         host, tops = self._host, dict[str, str]()
         for path, why in sorted(host.unreadable.copy().items()):
             within = (folder for folder in self._folders if host.inside(path, folder))
@@ -108,7 +108,7 @@ class _Reader:
             else:
                 self._extension(index)
         except Exception as error:
-            # A layout that no reader foresaw must not cost the user the rest of the report.
+            # One package with an unexpected layout must not stop the rest of the report.
             package = self._packages[index]
             text = f"{package} could not be read: {error!r}."
             self._gaps.append(Gap(text, "package", package.name))
@@ -178,9 +178,8 @@ class _Reader:
         libraries = self._context.libraries
         open_cudnn_parts(process, libraries)
         links, undefined = read_links(process, libraries), read_undefined(process, libraries)
-        links = tuple(
-            replace(k, part_of_framework=bool(extension.framework_of(k.name))) for k in links
-        )
+        is_own = extension.framework_of
+        links = tuple(replace(link, part_of_framework=bool(is_own(link.name))) for link in links)
         build = replace(build, links=links, undefined=undefined)
         self._packages[index] = replace(package, build=build)
 

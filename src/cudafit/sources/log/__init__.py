@@ -1,4 +1,4 @@
-"""Reads a log, a bug report or a sentence into the Stack that it speaks of."""
+"""Reads a log, a bug report or a sentence into the environment that it describes."""
 
 import signal
 from typing import NamedTuple
@@ -21,14 +21,9 @@ from cudafit.sources.log.text import Line, Text
 from cudafit.sources.log.versions import match_facts, version_facts
 
 # What a shell would have printed, by signal and by Windows's status.
-_DEATHS = {
-    signal.SIGILL: "Illegal instruction",
-    0xC000001D: "Illegal instruction",
-    signal.SIGSEGV: "Segmentation fault",
-    0xC0000005: "Segmentation fault",
-    9: "Killed",
-    0xC0000135: "exit code -1073741515 (0xC0000135)",
-}
+_DEATHS: dict[int, str] = {9: "Killed", 0xC0000135: "exit code -1073741515 (0xC0000135)"}
+_DEATHS |= dict.fromkeys((signal.SIGILL, 0xC000001D), "Illegal instruction")
+_DEATHS |= dict.fromkeys((signal.SIGSEGV, 0xC0000005), "Segmentation fault")
 
 
 class SetUp(NamedTuple):
@@ -67,7 +62,7 @@ def exit_status_matches(status: int | None) -> tuple[LogMatch, ...]:
 
 
 def with_output(env: Environment, text: str, status: int | None = None) -> Environment:
-    """A machine that was read, with the symptoms of a program that ran on it."""
+    """Adds the known messages in a program's output to an environment that was read."""
     sieve = Sieve()
     sieve.feed(text.encode("utf-8", "replace"))
     log_matches = (*read_messages(Text(sieve.lines())).log_matches, *exit_status_matches(status))

@@ -1,4 +1,4 @@
-"""From the facts of one set-up to a Stack."""
+"""Makes an environment from the facts that a text states about one set-up."""
 
 from collections.abc import Iterator
 
@@ -32,9 +32,7 @@ def assembled(
     hardware = MachineOverrides(gpus=overrides.gpus, driver=overrides.driver)
     machine = apply_overrides(Environment(_machine(facts)), hardware).machine
     packages = Packages(facts, machine).read()
-    guessed = (
-        (each, each.build.cuda) for each in packages if each.basis == "guessed" and each.build
-    )
+    guessed = ((p, p.build.cuda) for p in packages if p.basis == "guessed" and p.build)
     assumed = (f"{package} is a build for CUDA {cuda}." for package, cuda in guessed if cuda)
     there = [m for m in log_matches if is_installed(m.value("missing") or "", facts, machine)]
     mark = ("installed", "yes")
@@ -82,7 +80,7 @@ def _machine(facts: Facts) -> Machine:
 
 
 def _system(facts: Facts) -> Os | None:
-    """Whoever names WSL also names Windows and Linux; only Windows's own paths contradict it."""
+    """A text about WSL names Windows and Linux too, so WSL wins unless there are Windows paths."""
     if (best := facts.first("os")) is None:
         return None
     known = {fact.value for fact in facts.of("os") if fact.trust != Trust.FORMER}

@@ -86,7 +86,7 @@ def prose_of(text: Text) -> Text:
 
 
 def trust_in(hit: Hit) -> Trust | None:
-    """How a person's sentence means a mention; None if it is only a wish or a requirement."""
+    """How far to trust a mention in prose. None if it is only a wish or a requirement."""
     before = re.split(_CLAUSE_END, hit.before(80))[-1]
     if _WISHED.search(before):
         return None

@@ -50,7 +50,7 @@ def _model(name: str) -> GpuModel | None:
 
 
 def gpu_facts(text: Text, prose: Text) -> Iterator[Fact]:
-    told = {}
+    in_prose = {}
     for hit in prose.find(f"(?:({_BRANDED})|{_BARE}){_DETAILS}", _MOST_NAMES):
         before = re.sub(r"(?i)(?:gpu|card|device)s? ?\w* ?[:=(]$|[a-z]/$| \($", "", hit.before())
         counted = _COUNTED_BEFORE.search(before) or _COUNTED_AFTER.match(hit.after())
@@ -59,14 +59,14 @@ def gpu_facts(text: Text, prose: Text) -> Iterator[Fact]:
             continue
         # nvidia-smi shows a GPU's power state as P4.
         if model := None if "W /" in hit.after() and not hit[1] else _model(hit[0]):
-            told[hit.number, model.capability] = trust = trust_in(hit)
+            in_prose[hit.number, model.capability] = trust = trust_in(hit)
             if trust and re.search(r"^\| +\d+ +$|GPU \d: $|name[:=] ?'?$", hit.before()):
                 trust = Trust.PRINTED
             if trust:
                 yield Fact("gpu", str(model.capability), hit.number, trust, model.name)
     for hit in text.find(f"(?:{_BRANDED}){_DETAILS}", _MOST_NAMES):
         model = None if "e.g" in hit.before() else _model(hit[0])
-        if model and (hit.number, model.capability) not in told:
+        if model and (hit.number, model.capability) not in in_prose:
             yield Fact("gpu", str(model.capability), hit.number, Trust.PRINTED, model.name)
     for hit in prose.find(
         r"\b(?:(?:rtx|gtx) ?([1-5]0|16)(?:00)?[ -]?(?:series|xx)|([2-5]0)[ -]series)"
@@ -89,9 +89,7 @@ def gpus_of(facts: Facts) -> tuple[Gpu, ...] | None:
     printed = [f for f in facts.best("capability") if architecture(Version(f.value))]
     names = {fact.value: fact for fact in reversed(facts.of("gpu"))}
     chosen = {fact.value: names.get(fact.value, fact) for fact in printed or facts.best("gpu")}
-    gpus = (
-        Gpu(f.detail or f"GPU {own}", Version(own), facts.origin(f)) for own, f in chosen.items()
-    )
+    gpus = (Gpu(f.detail or f"GPU {cc}", Version(cc), facts.origin(f)) for cc, f in chosen.items())
     return tuple(gpus) or None
 
 

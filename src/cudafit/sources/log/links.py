@@ -1,4 +1,4 @@
-"""How the toolkits, the cuDNN and the files that a text names answer a package's links."""
+"""Decides which needed libraries are present, from the toolkits and files that a text names."""
 
 from msgspec.structs import replace
 

@@ -24,7 +24,7 @@ def listing_facts(text: Text, prose: Text) -> Iterator[Fact]:
         yield Fact("present", name, line, Trust.PRINTED)
         if library_stem(name) == "cudnn" and (major := number_in_name(name)):
             yield Fact("cudnn", str(major), line, Trust.HINTED)
-    # Of several toolkits that have these names, any answers a package's links alike.
+    # If several toolkits have these file names, it does not matter which is assumed.
     if fitting := toolkits_for(NeededLibrary(name, "") for name in files):
         trust = Trust.PRINTED if len(fitting) == 1 else Trust.HINTED
         kind = "toolkit" if len(fitting) == 1 else "cuda"

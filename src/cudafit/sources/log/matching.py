@@ -67,9 +67,8 @@ def candidates(data: bytes) -> list[int]:
 def read_messages(text: Text) -> Messages:
     rows = signatures()
     likely = (rows[index] for index in may_match(tuple(row.written for row in rows), text.data))
-    matches = [
-        _Match(r.message, hit) for r in likely for hit in text.find(r.pattern, _MOST_OF_A_ROW)
-    ]
+    hits = ((row, hit) for row in likely for hit in text.find(row.pattern, _MOST_OF_A_ROW))
+    matches = [_Match(row.message, hit) for row, hit in hits]
     found: dict[object, LogMatch] = {}
     for message, hit in sorted(_most_specific(matches), key=lambda match: match.hit.start):
         if (key := (message.name, hit.values())) not in found:

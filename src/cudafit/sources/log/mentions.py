@@ -56,10 +56,6 @@ def _name(text: str) -> str:
     return _SPELLINGS.get(name) or _IMPORT_ALIASES.get(name, name)
 
 
-def is_recognised(name: str) -> bool:
-    return re.fullmatch(_NAMES, name) is not None
-
-
 def package_facts(text: Text, prose: Text) -> Iterator[Fact]:
     """Of kind `package`; and `listed` or `extra`, whose value is the package's name."""
     for pattern in _LISTED + _PRINTED:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -47,7 +46,7 @@ class Packages:
         return tuple(found if any(each.build for each in found) else [*found, *self._any_program()])
 
     def _any_program(self) -> Iterator[Package]:
-        """Whatever else the text is about, it probably runs on the oldest toolkit that it names."""
+        """Without a known package, assume a program that uses the oldest toolkit in the text."""
         machine = self._machine
         if machine.gpus and machine.cuda and not self._facts.first("compiling"):
             stated = (fact.value for kind in ("toolkit", "cuda") for fact in self._facts.of(kind))
@@ -111,10 +110,8 @@ class Packages:
         build = self._with_targets(links.with_libraries(family_name(name), build, facts, machine))
         tags = () if facts.says("from_conda", name) else row.package().tags
         package = replace(package, name=name, tags=tags, requires=row.requires if is_exact else ())
-        basis: Literal["guessed", "stated"] = (
-            "guessed" if guessed and not build.extends else "stated"
-        )
-        return replace(package, build=build, basis=basis)
+        is_guess = guessed and not build.extends
+        return replace(package, build=build, basis="guessed" if is_guess else "stated")
 
     def _with_targets(self, build: Build) -> Build:
         """A framework with a list of architectures prints it when it finds no code for the GPU."""

@@ -16,7 +16,7 @@ _NOT_TEXT = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 
 
 def is_binary(start: bytes) -> bool:
-    # Zeros prove nothing: a log truncated while in use has them, and one that UTF-16 was added to.
+    # Zero bytes also occur in text: in a log truncated while in use, or with UTF-16 added.
     sample = start.replace(b"\0", b"")[:4096]
     return len(sample) - len(sample.translate(None, _NOT_TEXT)) > 2 + len(sample) * 0.03
 

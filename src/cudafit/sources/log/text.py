@@ -60,7 +60,7 @@ def cleaned(text: str) -> str:
 
 
 def unwrapped(lines: list[Line]) -> list[Line]:
-    """A console breaks lines at its width, even in mid-word; its longest lines give it away."""
+    """Joins lines that a console broke at its width, which its longest lines show."""
     width = max((len(line.text) for line in lines), default=0)
     full = [len(text) == width and "   " not in text.strip() for _, text in lines]
     # A line that a program repeats is as long each time.

@@ -51,7 +51,7 @@ def read_hardware(host: Host) -> Hardware:
         return Hardware((), Driver())
     outcome = host.ask_driver()
     gpus, driver, gaps = _from_probe(outcome) if outcome else Hardware(None, Driver())
-    # nvidia-smi stands on NVML, so after a hang it would only spend the deadline again.
+    # nvidia-smi uses NVML too, so after NVML has hung it would only hang again.
     hung = outcome is not None and outcome.status is None and bool(outcome.output)
     if not (gpus and driver.version) and not hung and (smi := _from_smi(host)):
         gpus, gaps = smi.gpus or gpus, gaps + smi.gaps

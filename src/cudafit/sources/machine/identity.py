@@ -1,4 +1,4 @@
-"""Who is asking, and on which machine: what a shared report must not tell."""
+"""The user's name, home folder and host name, which a shared report must not reveal."""
 
 import os
 import sys

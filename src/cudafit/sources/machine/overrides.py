@@ -97,7 +97,7 @@ def _with_libraries(package: Package, overrides: MachineOverrides) -> Package:
 
 
 def _answered(link: NeededLibrary, overrides: MachineOverrides) -> NeededLibrary:
-    """What a package brings along still wins."""
+    """A library that a package bundles is still the one that is loaded."""
     if link.found and link.found.owner:
         return link
     return answered(link, overrides.cuda, overrides.cudnn, "the machine's description")

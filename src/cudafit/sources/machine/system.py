@@ -16,17 +16,8 @@ from cudafit.model.version import Version
 from cudafit.sources.installed.libraries import constant_result, version_in_name
 from cudafit.sources.machine.driver import Hardware
 
-_VARIABLES = (
-    "CUDA_VISIBLE_DEVICES",
-    "CUDA_DEVICE_ORDER",
-    "CUDA_HOME",
-    "CUDA_PATH",
-    "LD_LIBRARY_PATH",
-    "LD_PRELOAD",
-    "NVIDIA_VISIBLE_DEVICES",
-    "NVIDIA_DRIVER_CAPABILITIES",
-    "XLA_FLAGS",
-)
+_VARIABLES = """CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CUDA_HOME CUDA_PATH LD_LIBRARY_PATH
+LD_PRELOAD NVIDIA_VISIBLE_DEVICES NVIDIA_DRIVER_CAPABILITIES XLA_FLAGS""".split()
 _CPU_FLAGS = ("avx", "avx2")
 # What every function of the toolkit's link-time stub returns: CUDA_ERROR_STUB_LIBRARY, or -1.
 _STUB_RESULTS = (34, 0xFFFFFFFF)

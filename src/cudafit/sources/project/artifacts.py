@@ -63,7 +63,7 @@ def read_cxx11(host: Host, libraries: Iterable[str]) -> bool | None:
 def read_artifacts(tree: Tree, programs: list[str], env: Environment | None) -> list[BuildArtifact]:
     """With `env`, their symbols are looked up in the frameworks that it has installed."""
     artifacts, wanted = [], {}
-    paths = [path for path in tree.of("product") if not library_stem(base_name(path))]
+    paths = [path for path in tree.of("artifact") if not library_stem(base_name(path))]
     for path in paths + programs:
         try:
             binary = _read(tree.host, tree.full(path), read_binary)

@@ -22,7 +22,7 @@ _TOOLKIT = re.compile(
 _COMPILER = re.compile(
     r"(?<![\w/.+-])(?:/[\w/.-]*/)?(?:g\+\+|gcc|clang(?:\+\+)?)-(\d+(?:\.\d+)*)(?![\w/-])"
 )
-# A search path may name what is not there, a default gives way, and an installer provides.
+# These need not exist: entries of a search path, defaults, and what an installer provides.
 _HARMLESS = re.compile(
     r"(?<!CUDA_)(?<!TOOLKIT_)PATH\b|\?=|:-|getenv|environ\.get|HINTS|PATHS|wildcard|\bwhich\b"
     r"|\b(?:apt(?:-get)?|yum|dnf|conda|brew|update-alternatives|ln)\s|(?:exists|isdir)\("
@@ -35,9 +35,7 @@ _DEVICES = re.compile(
     r"""(?:^|[\s'"\[(])CUDA_VISIBLE_DEVICES(?:=|['"]\]\s*=\s*|(?<=ENV CUDA_VISIBLE_DEVICES) )"""
     r"""(?:(["'])([\d, -]*)\1(?!\s*[.%+])|(-?\d[\d,]*)(?![\w$]))"""
 )
-_INCLUDES = [
-    name for spec in specs() if (name := spec.extensions and spec.extensions.include_variable)
-]
+_INCLUDES = [*filter(None, (s.extensions.include_variable for s in specs() if s.extensions))]
 _COMPILES_OP = re.compile(
     r"^\W*(?:g\+\+|c\+\+|\$[({]?CXX)[\s\S]*\$[({]?(?:" + "|".join(_INCLUDES) + ")"
 )

@@ -118,7 +118,7 @@ def gpuless_services(tree: Tree, stages: list[Stage]) -> list[Location]:
 
 
 def _asks_for_gpu(service: Any) -> bool:
-    """What it inherits is not followed, and gets the benefit of the doubt."""
+    """Inherited settings are not followed, so such a service is assumed to have a GPU."""
     reserved = part(service, "deploy", "resources", "reservations")
     has_gpu = any(part(service, key) for key in ("gpus", "runtime", "devices", "extends", "<<"))
     reserves = any(part(reserved, key) for key in ("devices", "generic_resources"))

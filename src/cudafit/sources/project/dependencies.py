@@ -18,7 +18,7 @@ _SMALL_SHARE = 10
 def is_leftover(
     use: ApiUse, uses: Sequence[ApiUse], requirements: Sequence[Requirement], usage: Usage
 ) -> bool:
-    """A file or two among many, which are only tools, or which contradict all the rest."""
+    """Whether only a few files need this version, and they are tools or contradict the rest."""
     count = len(use.locations)
     if count >= MOST_LOCATIONS or count * _SMALL_SHARE > usage.importers[use.package]:
         return False

@@ -103,6 +103,6 @@ def _with_tools(machine: Machine, project: Project, overrides: MachineOverrides)
             own = (tool for tool in nvccs if (tool.path or "").startswith(text))
             first += (replace(tool, via=via) for tool in own)
     if machine.tools is None and first:
-        # With nvcc stated, a compiler for it goes without saying.
+        # If the user states an nvcc, assume that there is a host compiler for it.
         first.append(Tool("gcc"))
     return replace(machine, tools=(*first, *(machine.tools or ()))) if first else machine

@@ -94,7 +94,7 @@ def may_have_flags(text: str) -> bool:
 
 
 def is_too_much(text: str) -> bool:
-    """Nobody writes so much by hand, and following its variables would take minutes."""
+    """A file this large is generated, and following its variables would take minutes."""
     signs = sum(text.count(sign) for sign in _SIGNS)
     return signs > _MOST_FLAGS or (signs > 0 and len(text) > _MOST_BYTES)
 

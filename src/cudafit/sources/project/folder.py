@@ -49,7 +49,7 @@ class _Notebook(msgspec.Struct):
 
 
 class ProjectReader:
-    """`project` is all but the built products, which are judged against an environment."""
+    """`project` lacks only the build artifacts, which are read against an environment."""
 
     def __init__(self, tree: Tree, progress: Progress | None = None) -> None:
         self._tree, self._usage = tree, Usage()
@@ -106,12 +106,11 @@ class ProjectReader:
         room = len(self._settings.devices) < _MOST_DEVICE_SETTINGS
         if room and "CUDA_VISIBLE_DEVICES" in text:
             return True
-        return ("CUDA" in text or "sm_" in text or "nvcc" in text) and any(
-            word in text for word in _BUILD_WORDS
-        )
+        is_about_cuda = "CUDA" in text or "sm_" in text or "nvcc" in text
+        return is_about_cuda and any(word in text for word in _BUILD_WORDS)
 
     def _notebook(self, path: str) -> str:
-        """Its code, with each line where the file has it, as far as that can be told."""
+        """Its code cells, with each line at its line number in the file where possible."""
         raw, at = decoded(self._tree.data(path, decisive=False)), 0
         try:
             cells = msgspec.json.decode(raw, type=_Notebook).cells if raw else []
@@ -176,9 +175,7 @@ class ProjectReader:
     def _flag_groups(self) -> Iterator[ArchFlagGroup]:
         extensible = ((spec.extensions.builder, spec.name) for spec in specs() if spec.extensions)
         builders = {builder: name for builder, name in extensible if builder}
-        scripts = (
-            (path, text) for path, text in self._builders.items() if path.endswith("setup.py")
-        )
+        scripts = (pair for pair in self._builders.items() if pair[0].endswith("setup.py"))
         calls = ((path, text, each) for path, text in scripts for each in builders if each in text)
         by_framework = {posixpath.dirname(call[0]): call for call in calls}
         for flag_group in self._settings.flag_groups:

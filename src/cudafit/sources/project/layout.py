@@ -49,7 +49,7 @@ def laid_out(flag: Flag, plain: str, language: str, home: Expanded) -> Flag:
     if is_quoted(home.statement, flag.start) or language in ("batch", "native"):
         return flag
     if language == "make" and home.assigns:
-        # A recipe would hand the semicolon to the shell, and the quotes to the variable's users.
+        # A make recipe would pass the semicolon to the shell, and quotes would stay in the value.
         return replace(flag, form="value") if flag.joiner == ";" else flag
     splits = flag.joiner == ";" or (flag.joiner == " " and before == "=")
     return replace(flag, quote='"') if splits else flag

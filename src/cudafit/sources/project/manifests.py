@@ -113,11 +113,8 @@ class _Reader:
     def may_pin(self) -> bool:
         """Whether it seems to hold a GPU package to some version."""
         names = "|".join(spec.name for spec in specs() if spec.has_gpu_code)
-        return bool(
-            re.search(
-                rf"""(?i)(?:{names}|cuda)[\w-]{{0,20}} ?[=<~]=? ?["'^]{{0,2}}\d""", self._text
-            )
-        )
+        pinned = rf"""(?i)(?:{names}|cuda)[\w-]{{0,20}} ?[=<~]=? ?["'^]{{0,2}}\d"""
+        return bool(re.search(pinned, self._text))
 
     def read(self) -> _Kind:
         name = _name(self._path)

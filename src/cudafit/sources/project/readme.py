@@ -8,12 +8,9 @@ from cudafit.model.project import Manifest
 from cudafit.model.requirement import Requirement
 from cudafit.sources.project.manifests import MACHINE
 
-_NAMES = {
-    alias: spec.name
-    for spec in specs()
-    if spec.extensions or spec.backends
-    for alias in (spec.name, spec.title.lower())
-} | {name: name for name in MACHINE}
+_SPECS = [spec for spec in specs() if spec.extensions or spec.backends]
+_NAMES = {alias: spec.name for spec in _SPECS for alias in (spec.name, spec.title.lower())}
+_NAMES |= {name: name for name in MACHINE}
 _STATED = re.compile(
     rf"(?ai)(?<![\w/=.-])({'|'.join(_NAMES)})(?:-gpu)?"
     r"(?:[ :*`(\]-]|version|toolkit){0,12}?(>=|==?|≥|>)? ?v?(\d\d?(?:\.\d\d?){0,2})(?!\d)"
@@ -36,7 +33,6 @@ def read_readme(path: str, text: str) -> Manifest | None:
             name, version = _NAMES[stated[1].casefold()], stated[4] or stated[3]
             at_least = stated[5] or stated[2] in (">=", "≥", ">")
             versions = f">={version}" if at_least else f"=={version}.*"
-            found.setdefault(
-                name, Requirement(name, versions, origin=Location(path, number, name + versions))
-            )
+            origin = Location(path, number, name + versions)
+            found.setdefault(name, Requirement(name, versions, origin=origin))
     return Manifest(path=path, kind="readme", requirements=tuple(found.values())) if found else None

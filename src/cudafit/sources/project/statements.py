@@ -80,7 +80,7 @@ def blanked(text: str, language: str) -> str:
 
 
 def statements(plain: str, language: str, *, printing: bool = False) -> Iterator[Statement]:
-    """Of blanked text; tests are left out, and so is what only prints, unless asked for."""
+    """The statements of blanked text, without conditions, and by default without mere prints."""
     walk = _by_indent(plain) if language == "python" else _by_keyword(plain, language)
     return (statement for statement in walk if printing or not _PRINTS.match(statement.text))
 
@@ -118,7 +118,7 @@ def _by_keyword(plain: str, language: str) -> Iterator[Statement]:
             guard = (Branch(start, text),)
         if language in ("shell", "docker") and text.startswith(("[", "test ")):
             chained = plain[start + len(text) : start + len(text) + 8].lstrip().startswith("&&")
-            guard = (Branch(start, text),) * chained
+            guard = (Branch(start, text),) if chained else ()
             continue
         if found is None:
             yield Statement(start, text, (*stack[:20], *guard))

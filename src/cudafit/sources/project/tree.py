@@ -24,7 +24,7 @@ _ENDINGS = {
     "docker": "dockerfile",
     "cuda": "cu",
     "native": "c cc cpp cxx h hpp cuh",
-    "product": "so pyd o obj a lib dll exe cubin fatbin",
+    "artifact": "so pyd o obj a lib dll exe cubin fatbin",
 }
 _BY_ENDING = {ending: kind for kind, words in _ENDINGS.items() for ending in words.split()}
 _BY_NAME = re.compile(
@@ -37,7 +37,7 @@ _BY_NAME = re.compile(
     r"|(?:poetry|uv|pdm)\.lock|pylock(?:\..*)?\.toml|conda-lock\.yml"
     r"|(?:.*[_-])?(?:environment|env|conda)(?:[._-].*)?\.ya?ml)"
     r"|(?P<readme>(?:readme|install)(?:\.(?:md|rst|txt))?)"
-    r"|(?P<product>.*\.so(?:\.\d+)+)"
+    r"|(?P<artifact>.*\.so(?:\.\d+)+)"
     r"|(?P<bare>[^.]+)"
 )
 _SOURCES = {"python", "notebook", "shell", "batch", "make", "cmake", "cuda", "native"}
@@ -169,7 +169,7 @@ class Tree:
             return
         for entry, kind in files:
             made = generated or (kind == "make" and "CMakeCache.txt" in names)
-            if (kind in ("product", "bare") or not made) and self._is_file(folder, entry, kind):
+            if (kind in ("artifact", "bare") or not made) and self._is_file(folder, entry, kind):
                 self._kinds[kind].append(folder + entry.name)
         for entry in entries:
             probe = own == "CMakeFiles" and entry.name[0].isdigit()
@@ -181,7 +181,7 @@ class Tree:
         if not entry.is_symlink():
             return entry.is_file()
         path = self.full(folder + entry.name)
-        if kind in ("product", "bare") or self.host.is_folder(path):
+        if kind in ("artifact", "bare") or self.host.is_folder(path):
             return False
         if not self.host.is_file(path):
             self.skip(folder + entry.name, "it is a link to no file", decisive=False)

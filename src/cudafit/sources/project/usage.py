@@ -68,7 +68,7 @@ def is_python_3(text: str) -> bool:
 
 
 class Usage:
-    """Is shown each source file that the project itself needs."""
+    """Collects the packages and APIs that the project's own source files use."""
 
     def __init__(self) -> None:
         self.importers: Counter[str] = Counter()

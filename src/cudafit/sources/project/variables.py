@@ -56,7 +56,7 @@ class Traced(NamedTuple):
         return Traced(self.text[start:end], self.origins[start:end])
 
     def is_whole(self) -> bool:
-        """Written just so, in one place."""
+        """Whether the text stands in the file exactly so, in one place."""
         first = self.origins[0]
         return first >= 0 and [*self.origins] == [*range(first, first + len(self.text))]
 
