@@ -24,6 +24,7 @@ STEPS = {
     "verify-cpu": "verify_lab.py cpu",
     "verify-driver": "verify_lab.py driver",
     "speed": "speed.py",
+    "plan-speed": "plan_speed.py",
     "explain-speed": "explain_speed.py",
     "project-speed": "project_speed.py",
     "fleet-speed": "fleet_speed.py",
@@ -52,7 +53,7 @@ def main(names):
     for name in names or STEPS:
         print(f"\n== {name}", flush=True)
         start = time.monotonic()
-        missed += [name] * bool(run(known[name]))
+        missed += [name] if run(known[name]) else []
         print(f"({time.monotonic() - start:.0f} s)", flush=True)
     print(f"\nMissed: {', '.join(missed)}" if missed else "\nEvery target was met.")
     return int(bool(missed))

@@ -5,7 +5,7 @@
     python benchmarks/carry_out.py fixes [NAME...]    --fix and undo, on each broken lab scenario
 
 It needs the built lab, micromamba and Python 3.12. Each environment is made afresh, and deleted
-afterwards. A fix that needs a maker's own site is passed over for the next one. Where --fix leaves
+afterwards. A fix that needs upstream's own site is passed over for the next one. Where --fix leaves
 the fix to the user, its printed commands are run in a shell.
 """
 

@@ -109,7 +109,12 @@ def test_what_is_chosen(asked, machine, expected):
             {},
             ["torchvision 0.21.0 was built for torch==2.6.0, not 2.5.1"],
         ),
-        ("tensorflow==2.10.* numpy>=2", {}, ["needs numpy"]),
+        ("tensorflow==2.10.* numpy>=2", {}, ["tensorflow==2.10.* and numpy>=2.", "needs numpy<2"]),
+        (
+            "torchvision==0.20.1 torchaudio==2.6.0",
+            {},
+            ["0.20.1 needs torch==2.5.1, while torchaudio 2.6.0 needs torch==2.6.0"],
+        ),
         ("torch", {"os": "macos"}, ["macOS has no CUDA"]),
         ("torch", {"gpus": "RTX 5090", "driver": "550.120"}, ["Blackwell", "with driver 570"]),
     ],

@@ -179,6 +179,12 @@ def test_errors_and_verdict(name):
     ("given_stack", "code"),
     [
         (stack(package(cuda="11.7"), gpus="8.9"), "known-bug"),
+        (
+            stack(
+                package(cuda="11.8"), replace(package("xformers", extends="torch"), basis="stated")
+            ),
+            "abi-mismatch",
+        ),
         (stack(replace(TF_215, build=replace(TF_215.build, jit_tools=()))), "jit-toolchain"),
         (stack(package(), package("tensorflow", uses_gpu=False)), "cpu-only-build"),
         (stack(package(requires=("numpy<2.1",)), plain("numpy", "2.2")), "package-mismatch"),

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cudafit.catalog.specs import family_name, spec_of
-from cudafit.catalog.tables import CATALOG, Row
+from cudafit.catalog.tables import CATALOG
 from cudafit.model.machine import Machine
 from cudafit.model.package import Build, Package
 from cudafit.model.ranges import matches, public, version_key
@@ -22,7 +22,14 @@ CUDA_EXTRA = re.compile("cu|ctk")
 """Matches the names of the extras that choose a CUDA version or bring its libraries."""
 
 
-class Release(Row, frozen=True, kw_only=True, omit_defaults=True, cache_hash=True):
+class Release(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    cache_hash=True,
+):
     """One build of one release, for one system and processor."""
 
     name: str

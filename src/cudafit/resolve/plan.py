@@ -54,6 +54,8 @@ def make_plan(requirements: Requirements, target: Target) -> Plan:
         env = replace(env, machine=searched.machine)
         because = reasons.why_impossible(found, requirements, env)
         others = alternatives(requirements, found.core, searched, target)
+        if found.problems[0].code == "package-mismatch":
+            others = (each for each in others if each.changes != "build")
         plan = replace(plan, possible=False, problems=found.problems)
         return replace(plan, reasons=tuple(because), alternatives=tuple(others))
     asked = by_package(requirements)
@@ -92,7 +94,8 @@ def unknown_packages(requirements: Requirements) -> Iterator[str]:
         if meant and not known and not other.url:
             raise InputError(f"the catalog has no package {other.name}; did you mean {meant}?")
         hint = f" Did you mean {meant}?" if meant and meant not in (*known, other.name) else ""
-        yield f"{other.name} is not in the catalog, and is passed through as it is.{hint}"
+        if spec_of(other.name).kind != "companion":
+            yield f"{other.name} is not in the catalog, and is passed through as it is.{hint}"
 
 
 def _not_in_catalog(requirement: Requirement) -> str:

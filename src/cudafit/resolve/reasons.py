@@ -18,6 +18,7 @@ from cudafit.resolve.setup import display_name
 from cudafit.rules.abi import AbiProblem
 from cudafit.rules.driver_version import DriverTooOldForCuda
 from cudafit.rules.phrases import CODE_SOURCES, gpu_names, listed
+from cudafit.rules.requirements import PairProblem, RequirementsConflict
 
 _MOST_RUNS = 6
 
@@ -73,6 +74,8 @@ def why_impossible(
         return
     named = by_package(requirements)
     asked = [str(merge_requirements(named[name])) for name in named if name in conflict.core]
+    others = (each.other for each in conflict.problems if isinstance(each, PairProblem))
+    asked += dict.fromkeys(str(each) for each in others if isinstance(each, Requirement))
     yield f"The request is for {listed(asked)}."
     yield from _runs(conflict.refusals, env)
     for name, other, versions in conflict.ranges:
@@ -130,6 +133,9 @@ def _phrase(refusal: Refusal, env: Environment, of_several: bool) -> str:
         needed = f"a {partner.name} that" if of_several else f"{partner.name} {version}, which"
         return f"requires {needed} {problem.reason(env)}"
     is_own = problem.subject == refusal.candidate.package.name
+    if isinstance(problem, RequirementsConflict) and not is_own:
+        own, package = problem.theirs, refusal.candidate.package
+        return RequirementsConflict(package, problem.package, own, problem.own).reason(env)
     other = getattr(problem, "framework" if isinstance(problem, AbiProblem) else "other", None)
     if not is_own:
         why = "" if of_several else f", which {problem.reason(env)}"

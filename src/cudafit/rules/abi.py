@@ -155,7 +155,8 @@ def _other_cuda(package: Package, build: Build, framework: Package, base: Build)
     if framework.basis == "guessed":
         return "warning"
     # It links the CUDA runtime of its own major version, which the framework does not bring.
-    lacks_runtime = package.basis != "installed" or any(
+    # A text does not say whether the user has that runtime, or compiled the package again.
+    lacks_runtime = package.basis == "requested" or any(
         link.state == "missing" and not link.optional for link in build.links
     )
     return "error" if parts or lacks_runtime else "warning"

@@ -55,7 +55,10 @@ def capability_fact(gpu: Gpu) -> Evidence:
 def cuda_fact(package: Package) -> Evidence:
     build = package.build
     who = f"{package.name.capitalize()} uses" if package.is_own_code else f"{package} was built for"
-    return with_origin(f"{who} CUDA {build and build.cuda}", build.origin if build else None)
+    origin = build.origin if build else None
+    if build and build.code_source in CODE_SOURCES and build.origin.basis == "measured":
+        origin = replace(build.origin, text=CODE_SOURCES[build.code_source])
+    return with_origin(f"{who} CUDA {build and build.cuda}", origin)
 
 
 def driver_fact(machine: Machine) -> Evidence:
