@@ -47,13 +47,8 @@ ENVIRONMENT_RULES = (
     toolchain.build_tools_suit,
     probe_runs.probes_pass,
 )
-# Each also takes a package that bears on GPU work.
-PACKAGE_RULES = (
-    wheel.wheel_installs,
-    gpu_code.build_is_known,
-    requirements.suits_open_requirements,
-)
-# Each also takes the package's build.
+# These also take a package, and the next two its build. The resolver stops at the first error.
+PACKAGE_RULES = (wheel.wheel_installs, gpu_code.build_is_known)
 BUILD_RULES = (
     hardware.cpu_features,
     installation.is_gpu_build,
@@ -66,8 +61,8 @@ BUILD_RULES = (
 )
 GPU_BUILD_RULES = (
     gpu_code.has_code_for_gpu,
-    driver_version.driver_runs_package,
     library_code.libraries_support_gpu,
+    driver_version.driver_runs_package,
     toolchain.xla_tools_suit,
     known_faults.no_known_fault,
 )
@@ -106,6 +101,7 @@ def package_results(env: Environment, package: Package) -> Iterator[Result]:
     if build := package.build:
         rules = GPU_BUILD_RULES + BUILD_RULES if build.uses_gpu else BUILD_RULES
         yield from run(rules, package.name, env, package, build)
+    yield from run([requirements.suits_open_requirements], package.name, env, package)
 
 
 def run(
@@ -115,7 +111,7 @@ def run(
     for rule in rules:
         name = rule.__name__
         outcomes = [*rule(*arguments)] or [Unknown("build", f"The rule {name} gave no answer.")]
-        yield from (Result(name, subject, outcome) for outcome in outcomes)
+        yield from [Result(name, subject, outcome) for outcome in outcomes]
 
 
 def _judged_packages(env: Environment) -> list[Package]:

@@ -5,8 +5,8 @@ import pytest
 from cudafit.catalog.nvidia.cuda import (
     architecture,
     architectures,
+    cuda_of_driver,
     driver_floor,
-    driver_level,
     ptx_isa_of,
     toolkit,
     toolkit_for_isa,
@@ -48,7 +48,7 @@ def test_architectures_are_ascending_and_consistent():
             first = row.first_driver(os)
             assert (first is None) == row.integrated
             assert not (first and row.last_driver and row.last_driver < first)
-            if level := first and driver_level(first, os):
+            if level := first and cuda_of_driver(first, os):
                 assert level >= row.first_toolkit
 
 
@@ -83,7 +83,7 @@ def test_a_shipped_driver_runs_its_toolkit_and_reports_its_level():
     for row in toolkits():
         for os in SYSTEMS:
             assert row.driver_floor(os) <= row.shipped_driver(os)
-            assert driver_level(row.shipped_driver(os), os) == row.version
+            assert cuda_of_driver(row.shipped_driver(os), os) == row.version
 
 
 @pytest.mark.parametrize(
@@ -118,11 +118,11 @@ def test_driver_floor(cuda, os, floor):
     ],
 )
 def test_driver_level(driver, os, level):
-    assert text(driver_level(V(driver), os)) == level
+    assert text(cuda_of_driver(V(driver), os)) == level
 
 
 def test_a_driver_past_the_catalog_has_at_least_the_newest_level():
-    assert driver_level(V("999.1"), "linux") == toolkits()[-1].version
+    assert cuda_of_driver(V("999.1"), "linux") == toolkits()[-1].version
 
 
 def test_a_level_without_a_toolkit():

@@ -22,7 +22,7 @@ def nvcc_matches(nvcc: Version, built_with: Version) -> bool:
 
 def driver_cuda_version(machine: Machine) -> Version | None:
     driver, os = machine.driver, machine.os or "linux"
-    return driver.cuda or (driver.version and catalog.driver_level(driver.version, os))
+    return driver.cuda or (driver.version and catalog.cuda_of_driver(driver.version, os))
 
 
 def last_driver(machine: Machine) -> Version | None:

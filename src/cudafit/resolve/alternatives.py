@@ -22,7 +22,7 @@ from cudafit.resolve.request import (
     other_requirements,
     with_specifier,
 )
-from cudafit.resolve.search import Solution, fitting
+from cudafit.resolve.search import Near, Solution, fitting
 from cudafit.resolve.setup import display_name
 from cudafit.resolve.source import source_plan
 
@@ -32,18 +32,25 @@ def alternatives(
 ) -> Iterator[Alternative]:
     """Each has been solved. `core` has the packages that conflict; `stated` is as the user said."""
     machine, asked = target.machine, by_package(requirements)
-    # Most changes do not even help the packages that conflict, which is far quicker to find out.
-    conflicting = [r for r in requirements if not is_for_gpu(r) or family_name(r.name) in core]
+    # A search takes longer with each package, so a large request gets fewer alternatives.
+    most = max(1, 15 // len(asked))
+    searches = iter(range(most))
+    limited = [name for name, own in asked.items() if any(each.specifier for each in own)]
+    suspects = core or limited or [*asked][-1:]
 
-    def solve(changed: Target) -> Solution | None:
-        helps = not core or len(conflicting) == len(requirements) or fitting(conflicting, changed)
-        return fitting(requirements, changed) if helps else None
+    def solve(
+        changed: Target, own: Requirements = requirements, near: Near = None
+    ) -> Solution | None:
+        # Most changes do not even help the packages that conflict, which is far quicker to see.
+        conflicting = [r for r in own if not is_for_gpu(r) or family_name(r.name) in suspects]
+        helps = len(conflicting) == len(own) or fitting(conflicting, changed)
+        return fitting(own, changed, near) if helps and next(searches, None) is not None else None
 
     for name, own in asked.items():
-        is_limited = any(each.specifier or cuda_major_of(each) for each in own)
+        is_limited = name in limited or any(map(cuda_major_of, own))
         free = with_specifier(requirements, name, "")
         may_help = is_limited and (name in core or not core)
-        if may_help and (found := fitting(free, target, anchor(name, own, machine))):
+        if may_help and (found := solve(target, free, anchor(name, own, machine))):
             shown, version = display_name(next(each for each in found.choices if each.name == name))
             words = command(with_specifier(requirements, name, f"=={public(version)}"), stated)
             yield Alternative("release", f"{shown} {version} fits", words, (shown, public(version)))
@@ -51,7 +58,7 @@ def alternatives(
         nearest = min(found.pythons, key=lambda each: abs(each.minor - python.minor))
         words = command(requirements, stated._replace(python=nearest))
         yield Alternative("python", f"with Python {nearest}, {_named(found, asked)} fits", words)
-    for driver in later_drivers(machine):
+    for driver in later_drivers(machine)[-most:]:
         upgraded = replace(machine, driver=Driver(driver))
         if found := solve(target._replace(machine=upgraded)):
             words = command(requirements, stated._replace(machine=upgraded))

@@ -16,7 +16,7 @@ class _OutOfBudget(Exception):
 
 
 class Backtracking(Generic[T]):
-    """After each choice, every other variable skips ahead to its first value that still fits.
+    """After each choice, the values of a variable are filtered if its first one no longer fits.
 
     So a package that has nothing to do with the choice costs one check, and not one for each build.
     `accepts` is asked whether a value can join those that have been chosen. It need compare the
@@ -25,7 +25,7 @@ class Backtracking(Generic[T]):
 
     def __init__(self, accepts: Callable[[Sequence[T], T], bool]) -> None:
         self._accepts = accepts
-        self._dead_ends: Counter[str] = Counter()
+        self.dead_ends: Counter[str] = Counter()
         self._budget = 0
 
     def best(self, domains: Domains[T]) -> list[T] | None:
@@ -65,22 +65,20 @@ class Backtracking(Generic[T]):
                 return True
         return False
 
-    def _fits(self, chosen: Sequence[T], value: T, is_old: bool = False) -> bool:
-        """With `is_old`, the value is known to fit all but the last choice."""
-        ends = [len(chosen)] if is_old else range(len(chosen), 0, -1)
-        return all(self._accepts(chosen[:end], value) for end in ends)
+    def _fits(self, chosen: Sequence[T], value: T) -> bool:
+        return all(self._accepts(chosen[:end], value) for end in range(len(chosen), 0, -1))
 
     def _tightness(self, name: str, domains: Domains[T]) -> float:
-        return (len(domains[name]) - 1) / (1 + self._dead_ends[name])
+        return (len(domains[name]) - 1) / (1 + self.dead_ends[name])
 
     def _narrow(self, domains: Domains[T], name: str, chosen: Sequence[T]) -> Domains[T] | None:
         rest = {}
         others = domains.keys() - {name}
         for other in sorted(others, key=lambda each: (self._tightness(each, domains), each)):
             values = domains[other]
-            first = (i for i, value in enumerate(values) if self._fits(chosen, value, is_old=not i))
-            rest[other] = values[next(first, len(values)) :]
+            still_fits = values and self._accepts(chosen, values[0])
+            rest[other] = values if still_fits else [*filter(partial(self._fits, chosen), values)]
             if not rest[other]:
-                self._dead_ends.update((name, other))
+                self.dead_ends.update((name, other))
                 return None
         return rest

@@ -24,7 +24,6 @@ from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 from cudafit.resolve.providers import OWN, CudaProvider, lacking, provided, providers
 from cudafit.resolve.request import Requirements, Target, merge_requirements
-from cudafit.rules.codes import root_cause_first
 from cudafit.rules.gpu_code import GpuProblem, OnlyPtxForGpu
 from cudafit.rules.installation import CpuOnlyBuild, asks_for_cpu
 
@@ -77,6 +76,7 @@ class Judge:
         self.env = Environment(replace(target.machine, tools=None, glibc=glibc), python, (), others)
         self.target = target
         self._best: dict[int, Candidate] = {}
+        self.pairs: dict[tuple[Candidate, Candidate], tuple[Problem | None, bool]] = {}
 
     def candidates(self, name: str, requirements: Requirements) -> list[Candidate]:
         """Newest first. Builds for another platform are there only if there is no other."""
@@ -111,12 +111,12 @@ class Judge:
 
     def _judge(self, candidate: Candidate) -> Candidate:
         package, provider, machine = candidate.package, candidate.provider, self.env.machine
-        env = replace(self.env, packages=(package,))
-        outcomes = [result.outcome for result in package_results(env, package)]
-        failed = (each.problem for each in outcomes if isinstance(each, Failed))
-        problems = sorted(failed, key=root_cause_first)
-        if problems and problems[0].severity == "error":
-            return replace(candidate, problem=problems[0])
+        problems, is_unknown = [], False
+        for _, _, outcome in package_results(replace(self.env, packages=(package,)), package):
+            if isinstance(outcome, Failed) and outcome.problem.severity == "error":
+                return replace(candidate, problem=outcome.problem)
+            problems += [outcome.problem] if isinstance(outcome, Failed) else []
+            is_unknown |= isinstance(outcome, Unknown) and outcome.decisive
         build = package.build
         is_framework = bool(build and build.framework)
         by_ptx = [each for each in problems if is_framework and isinstance(each, OnlyPtxForGpu)]
@@ -127,7 +127,7 @@ class Judge:
         reported = self._report_of_success(candidate, cuda)
         is_for_cpu = build and not build.uses_gpu
         flaws = Flaws(
-            not_judged=any(isinstance(each, Unknown) and each.decisive for each in outcomes),
+            not_judged=is_unknown,
             cpu_only=bool(is_for_cpu) and not spec_of(package.name).released_with_framework,
             relies_on_ptx=bool(by_ptx),
             has_warning=bool(warnings),

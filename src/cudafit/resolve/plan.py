@@ -130,8 +130,8 @@ def _with_solution(
     if searched is not target and (driver := driver_needed(report.environment)):
         warnings.append(f"This plan needs driver {driver} or newer. Give --driver to use yours.")
     rows = [choice.release for choice in choices if choice.release]
-    is_doubtful = not solution.fits and len(rows) == len(choices)
-    others = [*alternatives(requirements, (), searched, target)] if is_doubtful else []
+    doubted = [each.name for each in choices if each.flaws.not_judged and each.release]
+    others = [*alternatives(requirements, doubted, searched, target)] if doubted else []
     pinned = [*requirements, *(Requirement(family_name(r.name), f"=={r.version}") for r in rows)]
     if setup.system and fitting(pinned, searched._replace(via="conda")):
         summary = "conda can bring CUDA and cuDNN too, with nothing to install by hand"

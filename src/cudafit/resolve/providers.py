@@ -1,7 +1,7 @@
 """The ways in which a release can get the CUDA libraries that it does not bring."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -45,6 +45,7 @@ def lacking(build: Build | None) -> list[NeededLibrary]:
     return [link for link in build.links if link.state == "not-looked-for"] if build else []
 
 
+@lru_cache(maxsize=4096)
 def provided(package: Package, provider: CudaProvider) -> Package:
     """The package as the rules would find it once it is installed in this way."""
     if package.build is None or provider.kind == "own":

@@ -78,9 +78,11 @@ def why_impossible(
     asked += dict.fromkeys(str(each) for each in others if isinstance(each, Requirement))
     yield f"The request is for {listed(asked)}."
     yield from _runs(conflict.refusals, env)
-    for name, other, versions in conflict.ranges:
-        suited = f"only with {_span(other, versions)}" if versions else f"with no allowed {other}"
-        yield f"On this machine, the {name} that is asked for works {suited}."
+    for name, other, builds in conflict.ranges:
+        by_cuda = groupby(sorted(builds, key=_cuda), lambda each: _cuda(each).major)
+        spans = ((cuda, _span(other, [c.package.version for c in own])) for cuda, own in by_cuda)
+        suited = listed((f"{span} for CUDA {cuda}" for cuda, span in spans if cuda), "or")
+        yield f"On this machine, the {name} that is asked for needs {suited or f'another {other}'}."
     words = conflict.problems[0].describe(env)
     if conflict.ranges or conflict.problems[0].code not in ("package-mismatch", "abi-mismatch"):
         yield from (fact.text for fact in words.evidence if not fact.detail)

@@ -67,8 +67,8 @@ class Conflict(NamedTuple):
     """The fewest packages that cannot be installed together. None, if the machine is at fault."""
     refusals: tuple[Refusal, ...] = ()
     """Why the builds of the package that was asked for fail."""
-    ranges: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
-    """If three conflict: a package, a second one, and the versions of the second that suit it."""
+    ranges: tuple[tuple[str, str, tuple[Candidate, ...]], ...] = ()
+    """If three conflict: a package, a second one, and the builds of the second that suit it."""
 
 
 def resolve(requirements: Requirements, target: Target) -> Solution | Conflict:
@@ -96,14 +96,15 @@ class _Search:
         self._asked = by_package(requirements)
         self._all: Domains = {}
         self._brings: dict[Candidate, Mapping[str, Requirement]] = {}
-        self._pairs: dict[tuple[Candidate, Candidate], tuple[Problem | None, bool]] = {}
+        self._pairs = self._judge.pairs
         self._errors: tuple[Problem, ...] = ()
+        self._backtracking = Backtracking(self._allowed)
 
     def solution(self) -> Solution | None:
         if self._machine_problems() or not self._filter():
             return None
         domains = {name: self._usable(name) for name in self._all}
-        if not Backtracking(self._allowed).is_solvable(domains):
+        if not self._backtracking.is_solvable(domains):
             return None
         least = {name: self._flaws(own[0]) for name, own in domains.items()}
         flawless = {n: [c for c in own if self._flaws(c) == least[n]] for n, own in domains.items()}
@@ -236,9 +237,10 @@ class _Search:
         domains = {name: self._usable(name) for name in self._all}
         empty = [name for name, own in domains.items() if not own]
         core = empty[:1] or list(domains)
-        for name in reversed(core[:] if len(core) > 1 else []):
+        # The packages that caused the fewest dead ends are the likeliest to be innocent.
+        for name in sorted(core[::-1], key=self._backtracking.dead_ends.__getitem__):
             rest = {other: domains[other] for other in core if other != name}
-            core = core if Backtracking(self._allowed).is_solvable(rest) else list(rest)
+            core = core if self._backtracking.is_solvable(rest) else list(rest)
         _log.debug("these conflict by themselves: %s", ", ".join(core))
         asked = [name for name in core if name in self._asked]
         lead = max(asked, key=lambda name: bool(spec_of(name).builds_on))
@@ -278,11 +280,11 @@ class _Search:
 
     def _ranges(
         self, core: list[str], domains: Domains
-    ) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    ) -> Iterator[tuple[str, str, tuple[Candidate, ...]]]:
         hub, *others = core
         for name in (name for name in others if name in self._asked):
             own = (c for c in domains[hub] if any(self._allowed([o], c) for o in domains[name]))
-            yield name, hub, tuple(each.package.version for each in own if each.package.version)
+            yield name, hub, tuple(each for each in own if each.package.version)
 
 
 _ANY = Version("3")

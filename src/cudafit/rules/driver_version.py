@@ -122,8 +122,8 @@ def _against_gpu(machine: Machine, gpu: Gpu) -> Problem | None:
     if first and version.below(first.cut(1) if gpu.visible else first):
         return DriverOlderThanGpu(gpu, row.name, first)
     # Compare CUDA versions, since a Windows driver's number runs past that of its branch.
-    last = row.last_driver and catalog.driver_level(row.last_driver, "linux")
-    own = catalog.driver_level(version, machine.os or "linux")
+    last = row.last_driver and catalog.cuda_of_driver(row.last_driver, "linux")
+    own = catalog.cuda_of_driver(version, machine.os or "linux")
     if row.last_driver and last and own and own > last:
         return DriverDroppedGpu(gpu, row.name, row.last_driver)
     return None

@@ -72,22 +72,23 @@ def architecture(capability: Version) -> Architecture | None:
     return next((row for row in architectures() if row.capability == capability), None)
 
 
-def _levels() -> tuple[Toolkit, ...]:
+def _rows() -> tuple[Toolkit, ...]:
     return load("toolkits", Toolkit)
 
 
-def _level(version: Version) -> Toolkit | None:
+@cache
+def _row_for(version: Version) -> Toolkit | None:
     wanted = version.cut(2)
-    return next((row for row in _levels() if row.version == wanted), None)
+    return next((row for row in _rows() if row.version == wanted), None)
 
 
 @cache
 def toolkits() -> tuple[Toolkit, ...]:
-    return tuple(row for row in _levels() if row.released)
+    return tuple(row for row in _rows() if row.released)
 
 
 def toolkit(version: Version) -> Toolkit | None:
-    row = _level(version)
+    row = _row_for(version)
     return row if row and row.released else None
 
 
@@ -96,30 +97,31 @@ def series(cuda: Version) -> Version:
     return cuda.cut(1 if cuda.major >= _MINOR_COMPATIBLE_FROM else 2)
 
 
+@cache
 def driver_floor(cuda: Version, os: str) -> Version | None:
     """The lowest driver that runs programs built with this CUDA."""
-    row = _level(cuda)
+    row = _row_for(cuda)
     if row is None and cuda.major >= _MINOR_COMPATIBLE_FROM:
-        row = next((row for row in reversed(_levels()) if row.version.major == cuda.major), None)
+        row = next((row for row in reversed(_rows()) if row.version.major == cuda.major), None)
     return row.driver_floor(os) if row else None
 
 
-def driver_level(driver: Version, os: str) -> Version | None:
+def cuda_of_driver(driver: Version, os: str) -> Version | None:
     """The "CUDA Version" that this driver reports; the newest known one for a newer driver."""
     # A Windows release is numbered from its branch up to just below the next, so one rule
     # serves every system that has a driver.
-    row = next((row for row in reversed(_levels()) if row.branch.major <= driver.major), None)
+    row = next((row for row in reversed(_rows()) if row.branch.major <= driver.major), None)
     return row.version if row and row.driver_floor(os) else None
 
 
-def ptx_isa_of(level: Version) -> Version | None:
+def ptx_isa_of(cuda: Version) -> Version | None:
     """The newest PTX ISA that a driver of this CUDA version compiles."""
-    row = _level(level)
+    row = _row_for(cuda)
     return row.ptx_isa if row else None
 
 
 def toolkit_for_isa(isa: Version) -> Toolkit | None:
     """The first toolkit that knows this PTX ISA."""
-    if not any(row.ptx_isa == isa for row in _levels()):
+    if not any(row.ptx_isa == isa for row in _rows()):
         return None
     return next((row for row in toolkits() if row.ptx_isa and row.ptx_isa >= isa), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cudafit.catalog.nvidia.cuda import architecture, driver_level, toolkits
+from cudafit.catalog.nvidia.cuda import architecture, cuda_of_driver, toolkits
 from cudafit.compat.libraries import may_be
 from cudafit.model.environment import Environment, Python
 from cudafit.model.log_match import LogMatch
@@ -50,7 +50,7 @@ def _machine(facts: Facts) -> Machine:
     source = facts.first("driver", "driver_cuda")
     origin = facts.origin(source) if source else None
     driver = Driver(facts.version("driver"), _known(facts, "driver_cuda"), origin)
-    if driver.version and (level := driver_level(driver.version, os or "linux")):
+    if driver.version and (level := cuda_of_driver(driver.version, os or "linux")):
         # People take the CUDA version of a compat library, or of their toolkit, for the driver's.
         driver = replace(driver, cuda=driver.cuda if driver.cuda == level else None)
     if (kernel := facts.version("kernel")) and (own := facts.version("libcuda")):
@@ -106,6 +106,6 @@ def _toolkit(facts: Facts, driver: Driver, os: Os | None) -> Version | None:
     if sure := _known(facts, "toolkit", "nvcc"):
         return sure
     cuda = _known(facts, "cuda")
-    level = driver.cuda or (driver.version and driver_level(driver.version, os or "linux"))
+    level = driver.cuda or (driver.version and cuda_of_driver(driver.version, os or "linux"))
     # Asked for their CUDA, many people copy the driver's CUDA version from nvidia-smi.
     return None if cuda == level and not facts.first("cudnn") else cuda
