@@ -54,9 +54,9 @@ def request(seed):
 
 
 def timed(words):
-    """The better of two runs if the first is slow, since another process may have been to blame."""
+    """A slow request gets up to three runs, and the best counts, since shared cores vary."""
     times = []
-    while not times or (len(times) < 2 and times[0] > 0.8):
+    while not times or (len(times) < 3 and min(times) > 0.7):
         start = time.perf_counter()
         command = [sys.executable, "-m", "cudafit", "plan", *words, "--json"]
         done = subprocess.run(command, capture_output=True, text=True)

@@ -40,7 +40,7 @@ def explain(
     # A misspelt GPU is refused before a pipe is read.
     apply_overrides(Environment(), overrides)
     host = host or Host.here()
-    lines, gaps = _lines(source, host, progress)
+    lines, gaps = _read(source, host, progress)
     start = None
     if here or python or overrides.snapshot is not None:
         from cudafit.sources.target import read_start
@@ -129,7 +129,7 @@ def _joined(read: Environment, logged: Environment) -> Environment:
     return replace(read, log_matches=logged.log_matches, compiling=logged.compiling)
 
 
-def _lines(
+def _read(
     source: str | bytes, host: Host, progress: Progress | None
 ) -> tuple[list[Line], list[Gap]]:
     if isinstance(source, bytes):

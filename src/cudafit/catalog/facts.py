@@ -116,7 +116,8 @@ def all_rows(kind: type[R]) -> tuple[R, ...]:
 def rows_for(kind: type[R], distribution: str, version: str) -> tuple[R, ...]:
     """The rows of a table that cover one release."""
     if (key := (kind, distribution, version)) not in _found:
-        own = (row for row in all_rows(kind) if row.package == package_name(distribution))
+        name = package_name(distribution)
+        own = (row for row in all_rows(kind) if row.package == name)
         _found[key] = tuple(row for row in own if matches(version, row.versions))
     return _found[key]  # type: ignore[return-value]
 

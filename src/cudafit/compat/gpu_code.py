@@ -20,6 +20,7 @@ def runs(group: Fatbins, capability: Version) -> bool:
     return _served(group.sass + group.ptx, capability)
 
 
+@cache
 def judged_as(capability: Version, cuda: Version | None) -> Version:
     """From CUDA 13.2 Orin runs builds for Arm servers, whose code is for the rest of Ampere."""
     shares_code = capability == Version("8.7") and cuda is not None and cuda >= Version("13.2")
@@ -78,6 +79,7 @@ def usual_targets(code: Code) -> tuple[str, ...]:
     return in_order([*filter(usual, counts)] or counts)
 
 
+@cache
 def isa_to_compile(code: Code, capability: Version) -> Version | None:
     """The newest PTX version among the fatbins that the driver would have to compile."""
     compiled = (g for g in counted(code) if runs(g, capability) and not _served(g.sass, capability))

@@ -1,6 +1,8 @@
 """The GPUs that a program gets to see, which are those that the rules judge."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from cudafit.catalog.nvidia.cuda import Architecture, architecture
 from cudafit.model.machine import Gpu, Machine
@@ -43,10 +45,11 @@ def visible_gpus(machine: Machine) -> tuple[Gpu, ...]:
     return tuple(gpus[index] for index in chosen if gpus[index].mig_instances != 0)
 
 
-def gpus_to_judge(machine: Machine) -> list[Gpu]:
+@lru_cache(maxsize=64)
+def gpus_to_judge(machine: Machine) -> Sequence[Gpu]:
     """One GPU of each known capability: the visible ones, or all if none is."""
     gpus = reversed(visible_gpus(machine) or machine.gpus or ())
-    return list({gpu.capability: gpu for gpu in gpus if gpu.capability}.values())[::-1]
+    return tuple({gpu.capability: gpu for gpu in gpus if gpu.capability}.values())[::-1]
 
 
 def capabilities(machine: Machine) -> list[Version]:
@@ -59,6 +62,7 @@ def architectures_of(machine: Machine) -> list[Architecture]:
     return list(filter(None, map(architecture, capabilities(machine))))
 
 
+@lru_cache(maxsize=64)
 def first_toolkit(machine: Machine) -> Version:
     """The oldest CUDA that is not older than any of its GPUs."""
     return max((row.first_toolkit for row in architectures_of(machine)), default=Version("0"))

@@ -32,7 +32,7 @@ def answered(
         there = number_in_name(link.name) == cudnn.major
         copy = Library(link.name if there else f"cuDNN {cudnn}", via, cudnn if there else None)
     elif stem and cuda and (releases := toolkits_with(link.name)):
-        there = any(may_be(cuda, release) for release in releases)
+        there = cuda in releases or any(may_be(cuda, release) for release in releases)
         os = "windows" if link.name.lower().endswith(".dll") else "linux"
         name = link.name if there else library_name(stem, cuda.cut(2), os)
         copy = Library(name or f"CUDA {cuda}", via, owner=None if there else f"CUDA {cuda}")

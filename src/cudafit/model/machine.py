@@ -76,7 +76,7 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     """For nvcc: the limit in its own host_config.h."""
 
 
-class Machine(Struct, frozen=True, omit_defaults=True):
+class Machine(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     os: Os | None = None
     arch: str | None = None
     gpus: tuple[Gpu, ...] | None = None

@@ -62,7 +62,7 @@ def make_plan(requirements: Requirements, target: Target) -> Plan:
     if lacked := [c.name for c in found.choices if c.release is None and has_builds(c.name)]:
         own = (merge_requirements(asked.get(name) or [Requirement(name)]) for name in lacked)
         return replace(plan, reasons=tuple(map(_not_in_catalog, own)))
-    return _with_solution(plan, found, requirements, target)
+    return _solved(plan, found, requirements, target)
 
 
 def searchable(target: Target) -> Target:
@@ -109,9 +109,7 @@ def _not_in_catalog(requirement: Requirement) -> str:
     return f"The catalog has no build of {requirement}, so it cannot be judged."
 
 
-def _with_solution(
-    plan: Plan, solution: Solution, requirements: Requirements, target: Target
-) -> Plan:
+def _solved(plan: Plan, solution: Solution, requirements: Requirements, target: Target) -> Plan:
     python, choices, report = choose_python(solution, target), solution.choices, solution.report
     searched = searchable(target)
     setup = replace(setup_for(choices, requirements, target, python), python=python)

@@ -73,13 +73,13 @@ def providers(release: Release, target: Target) -> Iterator[CudaProvider]:
         yield OWN
         return
     cudas = _toolkits(release, build, target)
-    in_wheels = [*_by_extra(release, build, target)]
+    in_wheels = [*_in_extra(release, build, target)]
     # Before CUDA 12 NVIDIA's wheels are of one toolkit only, and on Windows nothing finds them.
     if not in_wheels and cudas and cudas[0].major >= 12 and target.os == "linux":
-        in_wheels = [*_by_wheels(release, build, max(cudas), target)]
+        in_wheels = [*_in_wheels(release, build, max(cudas), target)]
     yield from in_wheels
     for cuda in cudas:
-        provide = _by_system if target.via in ("pip", "uv") else _by_conda
+        provide = _in_system if target.via in ("pip", "uv") else _in_conda
         others = provide(release, build, cuda, target)
         yield from (each._replace(tested=False) if in_wheels else each for each in others)
     yield CudaProvider("none")
@@ -139,7 +139,7 @@ def _with_cudnn(
         yield provider._replace(cudnn=version, pins=provider.pins + pin)
 
 
-def _by_extra(release: Release, build: Build, target: Target) -> Iterator[CudaProvider]:
+def _in_extra(release: Release, build: Build, target: Target) -> Iterator[CudaProvider]:
     extras = cuda_extras(release.requires)
     wheels = [each for each in parse_requirements(release.requires) if extra_of(each) in extras]
     # The wheels of another GPU package that an extra names may be on another index.
@@ -156,7 +156,7 @@ def _by_extra(release: Release, build: Build, target: Target) -> Iterator[CudaPr
     yield from _with_cudnn(provider, cudnn, floor, target) if cudnn and floor else [provider]
 
 
-def _by_wheels(
+def _in_wheels(
     release: Release, build: Build, cuda: Version, target: Target
 ) -> Iterator[CudaProvider]:
     stems = [library_stem(k.name) or "" for k in lacking(build) if toolkits_with(k.name)]
@@ -167,7 +167,7 @@ def _by_wheels(
     yield from _with_cudnn(provider, wheel, floor, target) if floor else [provider]
 
 
-def _by_conda(
+def _in_conda(
     release: Release, build: Build, cuda: Version, target: Target
 ) -> Iterator[CudaProvider]:
     arch = target.machine.arch or ""
@@ -188,7 +188,7 @@ def _by_conda(
         yield provider._replace(cudnn=version, conda=(*provider.conda, f"cudnn={version}"))
 
 
-def _by_system(
+def _in_system(
     release: Release, build: Build, cuda: Version, target: Target
 ) -> Iterator[CudaProvider]:
     tested_cuda, tested_cudnn = _tested(release, target)

@@ -64,15 +64,13 @@ def why_not_newer(choice: Candidate, solution: Solution) -> Iterator[str]:
         yield f"{_subject(choice.name, rest)} needs a CUDA that is untested, or older than the GPU."
 
 
-def why_impossible(
-    conflict: Conflict, requirements: Requirements, env: Environment
-) -> Iterator[str]:
+def why_impossible(conflict: Conflict, request: Requirements, env: Environment) -> Iterator[str]:
     """The premises, starting from what was asked for, and then the conclusion."""
     if not conflict.core:
         words = conflict.problems[0].describe(env)
         yield from (*(fact.text for fact in words.evidence if not fact.detail), words.effect)
         return
-    named = by_package(requirements)
+    named = by_package(request)
     asked = [str(merge_requirements(named[name])) for name in named if name in conflict.core]
     others = (each.other for each in conflict.problems if isinstance(each, PairProblem))
     asked += dict.fromkeys(str(each) for each in others if isinstance(each, Requirement))
@@ -82,9 +80,14 @@ def why_impossible(
         by_cuda = groupby(sorted(builds, key=_cuda), lambda each: _cuda(each).major)
         spans = ((cuda, _span(other, [c.package.version for c in own])) for cuda, own in by_cuda)
         suited = listed((f"{span} for CUDA {cuda}" for cuda, span in spans if cuda), "or")
-        yield f"On this machine, the {name} that is asked for needs {suited or f'another {other}'}."
+        yield f"Here, the requested {name} works only with {suited or f'another {other}'}."
     words = conflict.problems[0].describe(env)
-    if conflict.ranges or conflict.problems[0].code not in ("package-mismatch", "abi-mismatch"):
+    if not (conflict.refusals or conflict.ranges):
+        yield f"Every set of their builds fails. In the nearest one, {words.summary}."
+    if not conflict.refusals or conflict.problems[0].code not in (
+        "package-mismatch",
+        "abi-mismatch",
+    ):
         yield from (fact.text for fact in words.evidence if not fact.detail)
     together = "cannot be installed together" if len(asked) > 1 else "has no build that works"
     yield f"So {listed(asked)} {together} on this machine."

@@ -1,7 +1,7 @@
 """Finds builds that the rules pass on a machine, and that go with one another."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ from cudafit.rules.wheel import WheelDoesNotInstall
 
 _log = logging.getLogger(__name__)
 Domains = dict[str, list[Candidate]]
+Ranges = tuple[tuple[str, str, tuple[Candidate, ...]], ...]
 Near = Mapping[str, Package] | None
 """For these packages, the search takes the nearest releases and not the newest."""
 Exclude = Callable[[Release], bool] | None
@@ -67,7 +68,7 @@ class Conflict(NamedTuple):
     """The fewest packages that cannot be installed together. None, if the machine is at fault."""
     refusals: tuple[Refusal, ...] = ()
     """Why the builds of the package that was asked for fail."""
-    ranges: tuple[tuple[str, str, tuple[Candidate, ...]], ...] = ()
+    ranges: Ranges = ()
     """If three conflict: a package, a second one, and the builds of the second that suit it."""
 
 
@@ -250,7 +251,7 @@ class _Search:
         if all(found):
             problems = tuple(sorted((each.problem for each in refusals), key=says_little))
             return Conflict(problems, tuple(core), refusals)
-        ranges = tuple(self._ranges(core, domains))
+        ranges = self._ranges(core, domains)
         return Conflict(self._nearest_errors(core, domains), tuple(core), (), ranges)
 
     def _refusal(self, candidate: Candidate, others: list[str]) -> Refusal | None:
@@ -278,13 +279,14 @@ class _Search:
         python = self._env.python.version or Version.of(*max(_pythons(chosen[:1])))
         return _errors(self._evaluate(chosen, python))
 
-    def _ranges(
-        self, core: list[str], domains: Domains
-    ) -> Iterator[tuple[str, str, tuple[Candidate, ...]]]:
-        hub, *others = core
-        for name in (name for name in others if name in self._asked):
+    def _ranges(self, core: list[str], domains: Domains) -> Ranges:
+        hub, found = max(core, key=[spec_of(name).builds_on for name in core].count), []
+        for name in (name for name in core if name in self._asked and name != hub):
             own = (c for c in domains[hub] if any(self._allowed([o], c) for o in domains[name]))
-            yield name, hub, tuple(each for each in own if each.package.version)
+            found.append((name, hub, tuple(each for each in own if each.package.version)))
+        # Ranges that overlap do not show the conflict.
+        is_shared = any(all(each in own for _, _, own in found) for each in domains[hub])
+        return () if is_shared else tuple(found)
 
 
 _ANY = Version("3")

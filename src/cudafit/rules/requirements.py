@@ -176,14 +176,11 @@ def _all_limits(name: str, version: str, requires: tuple[str, ...], target: _Tar
 
 @cache
 def _first_conflict(own: _Limits, theirs: _Limits) -> tuple[Requirement, Requirement] | None:
-    def key(name: str) -> str:
-        return (shared_files(name) or [name])[0]
-
-    others = sorted(theirs)
+    others: dict[object, list[tuple[str, str]]] = {}
+    for pair in sorted(theirs):
+        others.setdefault((shared_files(pair[0]) or pair)[0], []).append(pair)
     for name, specifier in sorted(own):
-        for other, other_specifier in others:
-            if (other == name and not overlap(specifier, other_specifier)) or (
-                other != name and key(other) == key(name)
-            ):
+        for other, other_specifier in others.get((shared_files(name) or [name])[0], ()):
+            if other != name or not overlap(specifier, other_specifier):
                 return Requirement(name, specifier), Requirement(other, other_specifier)
     return None

@@ -58,7 +58,7 @@ def wheel_package(
         build = _nvidia_build(package, binaries)
     if build is None:
         return package
-    brought = tuple(_brought(package, link, binaries) for link in build.links)
+    brought = tuple(_bundled(package, link, binaries) for link in build.links)
     return replace(package, build=replace(build, links=brought))
 
 
@@ -95,7 +95,7 @@ def _nvidia_build(package: Package, binaries: Mapping[str, Binary]) -> Build | N
     return Build(Evidence("by its name"), cuda=cuda, links=links) if links else None
 
 
-def _brought(
+def _bundled(
     package: Package, link: NeededLibrary, binaries: Mapping[str, Binary]
 ) -> NeededLibrary:
     """A library that is inside the wheel, or in one of NVIDIA's wheels that it always requires."""

@@ -49,12 +49,12 @@ def subject_of(env: Environment, overrides: MachineOverrides, only_python: bool)
     has_frameworks = all(map(env.framework, own.frameworks))
     if has_frameworks and not must_change and (whole := _with_the_rest(env, own)):
         return Subject(whole)
-    from cudafit.api.project.plan import checked_requirements, plan_project
+    from cudafit.api.project.plan import pip_requirements, plan_project
 
     python, nvcc = env.python, env.machine.tool("nvcc")
     if not capabilities(env.machine):
         target = Target(env.machine, python=python.version)
-        requirements, problems = checked_requirements(own, target)
+        requirements, problems = pip_requirements(own, target)
         gap = Gap("No GPU is known, so no plan was made. Give --gpu.", "gpu")
         problems += open_ended_pins(own, requirements)
         return Subject(replace(env, gaps=(*env.gaps, gap)), tuple(problems))

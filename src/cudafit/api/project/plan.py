@@ -40,9 +40,7 @@ from cudafit.sources.project.manifests import MACHINE
 _MOST_OTHER_MANIFESTS = 3
 
 
-def checked_requirements(
-    project: Project, target: Target
-) -> tuple[list[Requirement], list[Problem]]:
+def pip_requirements(project: Project, target: Target) -> tuple[list[Requirement], list[Problem]]:
     """Those for pip that apply on the target. Pins that contradict the code lose their ranges."""
     requirements = applicable((r for r in project.requirements if r.name not in MACHINE), target)
     contradictions = [*contradictory_pins(project, requirements)]
@@ -66,7 +64,7 @@ def plan_project(
     project: Project, target: Target, nvcc: Version | None
 ) -> tuple[Plan, list[Problem]]:
     """Also gives the problems of its requirements. `nvcc` is given if the project compiles."""
-    requirements, problems = checked_requirements(project, target)
+    requirements, problems = pip_requirements(project, target)
     request, as_pinned = _request(project, requirements), _as_pinned(project, requirements, target)
     if solution_for(request, target):
         problems += as_pinned

@@ -75,15 +75,13 @@ def read_stages(path: str, text: str, manifests: list[Manifest], compiles: bool)
                 stage,
                 compiles=stage.compiles
                 or (Location(path, line, words) if calls and not installs else None),
-                requirements=(*stage.requirements, *_installed(words, path, line, manifests)),
+                requirements=(*stage.requirements, *_installs(words, path, line, manifests)),
                 brings_cuda=stage.brings_cuda or bool(_BRINGS_CUDA.search(words)),
             )
     return stages
 
 
-def _installed(
-    words: str, path: str, line: int, manifests: list[Manifest]
-) -> Iterator[Requirement]:
+def _installs(words: str, path: str, line: int, manifests: list[Manifest]) -> Iterator[Requirement]:
     found = _PIP.search(words)
     given = [word.strip("'\"") for word in found[1].split()] if found else []
     for before, word in zip(["", *given], given, strict=False):

@@ -211,7 +211,7 @@ def _groups(each: Expanded, language: str, looped: set[int]) -> Iterator[_Group]
         for setting, pattern in _LISTS:
             for lead in pattern.finditer(reader.text):
                 name = setting.family or re.sub(r"\(.*", "", lead[1], flags=re.DOTALL)
-                hits, computed = _list_hits(
+                hits, computed = _in_list(
                     setting, name, reader.cut(lead.end(), lead.end() + _LONGEST_LIST), language
                 )
                 for hit in hits:
@@ -257,9 +257,7 @@ def _nvcc_hits(text: Traced, looped: set[int]) -> Iterator[_Hit]:
                 yield _Hit("clang", text.cut(*found.span(1)), images, "fixed")
 
 
-def _list_hits(
-    setting: _Setting, name: str, text: Traced, language: str
-) -> tuple[list[_Hit], bool]:
+def _in_list(setting: _Setting, name: str, text: Traced, language: str) -> tuple[list[_Hit], bool]:
     """Also tells whether the list goes on with something that only the build knows."""
     hits, at = [], 0
     item = re.compile(rf"""(?:[\s;,"']|\\\r?\n)*({setting.item})""")
