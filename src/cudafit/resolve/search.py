@@ -105,13 +105,15 @@ class _Search:
         if self._machine_problems() or not self._filter():
             return None
         domains = {name: self._usable(name) for name in self._all}
-        if not self._backtracking.is_solvable(domains):
-            return None
         least = {name: self._flaws(own[0]) for name, own in domains.items()}
         flawless = {n: [c for c in own if self._flaws(c) == least[n]] for n, own in domains.items()}
         flawless |= {n: domains[n] for n in domains if not (n in self._asked or _is_framework(n))}
-        tries = ((self._preferred, flawless), (self._preferred, domains), (self._allowed, domains))
-        found = next(filter(None, (Backtracking(accepts).best(own) for accepts, own in tries)))
+        preferred = Backtracking(self._preferred)
+        preferred.dead_ends = self._backtracking.dead_ends
+        if not (found := preferred.best(flawless)):
+            if not self._backtracking.is_solvable(domains):
+                return None
+            found = preferred.best(domains) or self._backtracking.best(domains) or []
         return self._confirm(self._with_providers([each for each in found if each.package.name]))
 
     def _machine_problems(self) -> tuple[Problem, ...]:
@@ -239,7 +241,7 @@ class _Search:
         empty = [name for name, own in domains.items() if not own]
         core = empty[:1] or list(domains)
         # The packages that caused the fewest dead ends are the likeliest to be innocent.
-        for name in sorted(core[::-1], key=self._backtracking.dead_ends.__getitem__):
+        for name in sorted(core, key=self._backtracking.dead_ends.__getitem__, reverse=True)[::-1]:
             rest = {other: domains[other] for other in core if other != name}
             core = core if self._backtracking.is_solvable(rest) else list(rest)
         _log.debug("these conflict by themselves: %s", ", ".join(core))
