@@ -243,10 +243,7 @@ def family_name(distribution: str) -> str:
 
 
 @cache
-def _related() -> tuple[str, ...]:
-    return tuple(prefix for spec in specs() for prefix in spec.related)
-
-
 def is_watched(distribution: str) -> bool:
     """Whether its version and requirements matter even if it has no GPU code."""
-    return spec_of(distribution).kind != "other" or distribution.startswith(_related())
+    related = tuple(prefix for spec in specs() for prefix in spec.related)
+    return spec_of(distribution).kind != "other" or distribution.startswith(related)

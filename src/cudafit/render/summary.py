@@ -14,12 +14,16 @@ from cudafit.model.report import Finding, Report
 from cudafit.model.version import Version
 
 
+def is_relevant_to_gpu(package: Package) -> bool:
+    return bool(package.build) or is_watched(package.name) or package.name.startswith("nvidia-")
+
+
 def shown_packages(env: Environment) -> list[Package]:
     """Those that Python would import, of the ones that bear on GPU work."""
     shown: dict[str, Package] = {}
     for package in [package for package, _ in env.builds()] + list(env.packages):
-        bears = package.build or is_watched(package.name) or package.name.startswith("nvidia-")
-        if not package.is_own_code and (bears or (env.is_from_text and package.version)):
+        is_stated = env.is_from_text and package.version
+        if not package.is_own_code and (is_stated or is_relevant_to_gpu(package)):
             shown.setdefault(package.name, package)
     return list(shown.values())
 

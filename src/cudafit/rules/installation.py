@@ -105,10 +105,9 @@ def asks_for_cpu(package: Package) -> bool:
 
 
 def installed_once(env: Environment, package: Package, build: Build) -> Outcomes:
-    others = tuple(
-        other
-        for other in (env.packages if build.uses_gpu or build.framework else ())
-        if (other.name == package.name and other.version != package.version)
-        or (build.uses_gpu and other.name != package.name and other.overwritten_by == str(package))
-    )
+    name, every = package.name, env.packages if build.uses_gpu or build.framework else ()
+    copies = (each for each in every if each.name == name and each.version != package.version)
+    replaced = (each for each in every if each.overwritten_by and each.name != name)
+    own = (each for each in replaced if build.uses_gpu and each.overwritten_by == str(package))
+    others = (*copies, *own)
     yield Failed(InstalledTwice(package, others)) if others else Passed()

@@ -149,9 +149,8 @@ def _faults(package: Package) -> Iterator[str]:
         return
     copies = [c for link in build.links for c in (link.found, *link.shadowed, *link.nearby)]
     copies += [copy for fault in build.undefined for copy in (fault.winner, fault.provider)]
-    if not all(module.code and _is_code(module.code) for module in build.modules) or not all(
-        _is_code(copy.code) for copy in copies if copy
-    ):
+    has_code = all(module.code and _is_code(module.code) for module in build.modules)
+    if not (has_code and all(_is_code(copy.code) for copy in copies if copy)):
         yield "GPU code that makes no sense"
     if not all(fault.names for fault in build.undefined):
         yield "a missing symbol without a name"

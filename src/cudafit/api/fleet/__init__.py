@@ -24,7 +24,7 @@ from cudafit.model.progress import Progress
 from cudafit.model.ranges import public
 from cudafit.model.report import Report
 from cudafit.model.version import Version
-from cudafit.render.summary import shown_packages
+from cudafit.render.summary import is_relevant_to_gpu, shown_packages
 from cudafit.resolve.plan import unknown_packages
 from cudafit.resolve.request import parse_all
 from cudafit.schema import snapshot_file
@@ -107,8 +107,13 @@ class _Sorter:
         key = replace(snapshot, machine=_nameless(machine)), snapshot_file.digest(packages)
         if key not in self._group_of:
             decoded = snapshot_file.decode_packages(packages)
-            report = evaluate(replace(snapshot, machine=machine, packages=decoded))
-            self._group_of[key] = self._groups.setdefault(_likeness(report), ([], report))[0]
+            # The rules ignore most packages, so nodes that differ only in those are judged once.
+            names = {each.name for each in decoded if is_relevant_to_gpu(each)}
+            own = key[0], tuple(each for each in decoded if each.name in names)
+            if own not in self._group_of:
+                report = evaluate(replace(snapshot, machine=machine, packages=decoded))
+                self._group_of[own] = self._groups.setdefault(_likeness(report), ([], report))[0]
+            self._group_of[key] = self._group_of[own]
         self._group_of[key].append(node)
 
     def groups(self) -> list[Group]:

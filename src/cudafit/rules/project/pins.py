@@ -27,12 +27,11 @@ class PinsLeaveNoRelease(ProgramProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         which = "its code can use" if self.uses else "meets them all"
-        return Description(
-            f"the project's pins leave no {self.name} that {which}",
-            [*map(asks_for, self.pins), *use_facts(self.uses)],
-            "So installing its requirements fails, or gives a release on which the code fails.",
-            [Fix("remove these pins; any plan below ignores them", (), _edits(self.pins))],
-        )
+        summary = f"the project's pins leave no {self.name} that {which}"
+        effect = "So installing its requirements fails, or gives a release on which the code fails."
+        fix = Fix("remove these pins; any plan below ignores them", (), _edits(self.pins))
+        facts = [*map(asks_for, self.pins), *use_facts(self.uses)]
+        return Description(summary, facts, effect, [fix])
 
 
 class PinsAllowTooNew(ProgramProblem, frozen=True):
@@ -76,15 +75,10 @@ class PinnedBuildDoesNotFit(ProblemBeforePlan, frozen=True):
     pins: tuple[Requirement, ...]
 
     def describe(self, env: Environment) -> Description:
-        words = self.problem.describe(self.environment)
-        return Description(
-            f"as {self.pins[0].origin.path} installs it, {words.summary}",
-            [*map(asks_for, self.pins), *words.evidence],
-            words.effect,
-            [Fix("follow the plan below")]
-            if env.project and env.project.is_planned
-            else words.fixes,
-        )
+        summary, facts, effect, fixes = self.problem.describe(self.environment)
+        summary = f"as {self.pins[0].origin.path} installs it, {summary}"
+        fixes = [Fix("follow the plan below")] if env.project and env.project.is_planned else fixes
+        return Description(summary, [*map(asks_for, self.pins), *facts], effect, fixes)
 
 
 class PinsDoNotFit(ProblemBeforePlan, frozen=True):
@@ -95,14 +89,12 @@ class PinsDoNotFit(ProblemBeforePlan, frozen=True):
     def describe(self, env: Environment) -> Description:
         reasons = (Evidence(text) for text in self.refused.reasons[1 : _MOST_REASONS + 1])
         keeping = (each for each in self.refused.alternatives if each.changes != "release")
+        follow = Fix("follow the plan below; nothing in the code was found to need those pins")
         return Description(
             f"nothing that {self.pins[0].origin.path} allows {_works(self.code, env)}",
             [*map(asks_for, self.pins), *reasons],
             "So installing from that file gives nothing that can use the GPU.",
-            [
-                Fix("follow the plan below; nothing in the code was found to need those pins"),
-                *(Fix(each.summary) for each in keeping),
-            ],
+            [follow, *(Fix(each.summary) for each in keeping)],
         )
 
 
