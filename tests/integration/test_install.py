@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from packaging.requirements import Requirement
 from ruamel.yaml import YAML
 
 from cudafit import __version__
-from cudafit.catalog.compiler import table_names
 from cudafit.catalog.lookup import releases
 from cudafit.host.host import Host
 from cudafit.rules.codes import pages
@@ -50,7 +50,8 @@ def built(tmp_path_factory):
 def test_the_wheel_holds_the_whole_package_and_nothing_else(built):
     files = (path for path in (ROOT / "src/cudafit").rglob("*") if path.is_file())
     source = {p.relative_to(ROOT / "src").as_posix() for p in files if "__pycache__" not in p.parts}
-    compiled = {f"cudafit/catalog/compiled/{name}.json" for name in table_names()}
+    tables = runpy.run_path(str(ROOT / "src/cudafit/catalog/compiler.py"))["table_names"]()
+    compiled = {f"cudafit/catalog/compiled/{name}.json" for name in tables}
     with zipfile.ZipFile(built) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert names == {name for name in source if not name.endswith(".toml")} | compiled
