@@ -151,6 +151,7 @@ def test_undo_recovers_from_a_kill_in_the_middle_of_the_install(site, modules):
     wait_for(lambda: next((site.env.site / "torchvision").glob("part*/*.py"), None))
     os.kill(int(site.pid.read_text()), signal.SIGKILL)
     fixing.communicate()
+    write(next(site.env.site.glob("torch-*.dist-info")) / ".tmpKQNJqA", "Wheel-Version: 1.0\n")
     assert site.contents() != before
     assert "was interrupted; first run `cudafit undo" in site.run(*FIX).said
     undone = site.run("undo", "--yes")

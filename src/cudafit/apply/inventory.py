@@ -53,7 +53,9 @@ def take_inventory(host: Host, prefix: str, sites: Sequence[str]) -> Inventory:
             continue
         package = _described(host, found, files)
         packages[package.name], folders[package.name] = package, found.folder
-        listed.update(files, _files_under(found.folder))
+        # uv leaves a .tmp file in the folder if it is killed while it writes the metadata.
+        own = (p for p in _files_under(found.folder) if not os.path.basename(p).startswith(".tmp"))
+        listed.update(files, own)
     present = (path for site in sites for path in _files_under(site))
     unlisted = frozenset(p for p in present if p not in listed and not _is_bytecode(p))
     return Inventory(packages, conda, folders, unlisted)
