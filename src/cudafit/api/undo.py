@@ -11,7 +11,9 @@ from cudafit.apply import journal
 from cudafit.apply.copies import copy_of
 from cudafit.apply.installer import Console, Installer, InstallError
 from cudafit.apply.inventory import package_folders
+from cudafit.apply.made import kept_in, present, to_keep
 from cudafit.apply.revert import Difference, Reversal, plan_reversal, reverse
+from cudafit.apply.setup_record import settled
 from cudafit.host.host import Host
 from cudafit.model.applied import Step, Undoing
 from cudafit.model.errors import InputError
@@ -38,6 +40,11 @@ def undo(
         # Another cudafit may have finished between reading the record and taking the lock.
         record, *earlier = _latest(target)
         reversal = None
+        if isinstance(record, FolderRecord) and record.owned:
+            record = settled(record)
+        kept = (
+            isinstance(record, FolderRecord) and not forget and to_keep(record) and kept_in(record)
+        )
         if not forget and not host.is_folder(target):
             raise InputError(f"{target} is gone; `cudafit undo --forget` drops its record")
         if not forget and isinstance(record, EnvironmentRecord):
@@ -52,6 +59,7 @@ def undo(
             steps=() if forget else (*_package_steps(reversal), *_file_steps(record)),
             lost=(*lost, *(Step(path, "deleted", "") for path in gone)),
             aside=reversal.aside if reversal and reversal.strays else None,
+            kept=kept or None,
             earlier=len(earlier),
         )
         if not agree(undoing):
@@ -142,3 +150,14 @@ def _file_steps(record: Record) -> Iterator[Step]:
     if isinstance(record, FolderRecord):
         there = (move for move in record.moved if Path(record.target, move.moved_to).exists())
         yield from (Step(move.path, "moved aside", "put back") for move in there)
+        yield from (Step(f"{folder}/", "made", "removed") for folder in record.owned)
+        kept = to_keep(record)
+        built = (_outermost(path, record) for path in present(record) if path not in kept)
+        yield from (Step(path, "built", "removed") for path in dict.fromkeys(built))
+        yield from (Step(path, "added", "moved out of the project") for path in kept)
+
+
+def _outermost(path: str, record: FolderRecord) -> str:
+    """A new folder stands for the files in it."""
+    folders = (each for each in record.made if each.endswith("/") and path.startswith(each))
+    return min(folders, key=len, default=path)

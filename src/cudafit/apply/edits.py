@@ -9,13 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudafit.apply import journal
+from cudafit.apply.made import remove_empty_folders, remove_made
 from cudafit.apply.write import remove_drafts, write_bytes
 from cudafit.model.errors import InputError
 from cudafit.model.project_result import ASIDE, Edit
 from cudafit.schema.undo import EditedFile, FolderRecord, MovedFile
 
 # In place of a digest, while another program may be writing the file.
-_NOT_YET = ""
+NOT_YET = ""
 
 
 class Afterwards(NamedTuple):
@@ -52,7 +53,7 @@ def obstacle_to_editing(root: str, path: str) -> str | None:
     return None
 
 
-def _content(path: str) -> bytes | None:
+def content(path: str) -> bytes | None:
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -62,7 +63,7 @@ def _content(path: str) -> bytes | None:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _replace(path: str, data: bytes, mode: int) -> None:
+def replace_file(path: str, data: bytes, mode: int) -> None:
     owner = os.stat(path) if os.path.exists(path) else None
     write_bytes(path, data, mode)
     if owner and hasattr(os, "chown") and os.stat(path)[4:6] != owner[4:6]:
@@ -71,7 +72,7 @@ def _replace(path: str, data: bytes, mode: int) -> None:
             os.chmod(path, mode)
 
 
-def _move(source: str, destination: str) -> None:
+def move_file(source: str, destination: str) -> None:
     try:
         os.makedirs(os.path.dirname(destination), exist_ok=True)
         os.rename(source, destination)
@@ -91,14 +92,14 @@ def carry_out(
         edited = []
         for edit in edits:
             full = inside(root, edit.path)
-            if _content(full) != edit.old:
+            if content(full) != edit.old:
                 raise InputError(f"nothing was changed: {edit.path} was edited meanwhile")
             mode, after = stat.S_IMODE(os.stat(full).st_mode), journal.digest(edit.new)
             edited.append(EditedFile(path=edit.path, original=edit.old, mode=mode, after=after))
         for path in afterwards.writes if afterwards else ():
-            original = _content(full := inside(root, path))
+            original = content(full := inside(root, path))
             mode = 0o644 if original is None else stat.S_IMODE(os.stat(full).st_mode)
-            edited.append(EditedFile(path=path, original=original, mode=mode, after=_NOT_YET))
+            edited.append(EditedFile(path=path, original=original, mode=mode, after=NOT_YET))
         record = FolderRecord(target=root, summary=summary, edited=tuple(edited))
         # The suffix keeps a build that looks for *.o from finding these files again.
         moved = (MovedFile(path=p, moved_to=f"{ASIDE}/{record.id}/{p}.stale") for p in stale)
@@ -107,9 +108,9 @@ def carry_out(
         journal.save(record)
         try:
             for edit, file in zip(edits, edited, strict=False):
-                _replace(inside(root, edit.path), edit.new, file.mode)
+                replace_file(inside(root, edit.path), edit.new, file.mode)
             for source, destination in moves:
-                _move(source, destination)
+                move_file(source, destination)
             if moves:
                 write_bytes(inside(root, f"{ASIDE}/{record.id}/.gitignore"), b"*\n")
             if afterwards:
@@ -124,7 +125,7 @@ def carry_out(
 
 
 def _as_written(root: str, file: EditedFile) -> EditedFile:
-    return replace(file, after=journal.digest(_content(inside(root, file.path)) or b""))
+    return replace(file, after=journal.digest(content(inside(root, file.path)) or b""))
 
 
 def _take_back(record: FolderRecord) -> None:
@@ -141,10 +142,10 @@ def restore(record: FolderRecord) -> None:
     root, files, moves = record.target, [], []
     for file in record.edited:
         full = inside(root, file.path)
-        now = _content(full)
+        now = content(full)
         if now == file.original:
             continue
-        if file.after != _NOT_YET and (now is None or journal.digest(now) != file.after):
+        if file.after != NOT_YET and (now is None or journal.digest(now) != file.after):
             what = "deleted" if now is None else "edited"
             raise InputError(f"nothing was changed: {full} was {what} after the fix")
         files.append((full, file))
@@ -152,23 +153,26 @@ def restore(record: FolderRecord) -> None:
         source, destination = inside(root, move.moved_to), inside(root, move.path)
         if os.path.exists(source):
             moves.append((source, destination))
-    if newer := [destination for _, destination in moves if os.path.lexists(destination)]:
+    made = {os.path.normpath(os.path.join(root, path)) for path in record.made}
+    if newer := [path for _, path in moves if os.path.lexists(path) and path not in made]:
         names = " ".join(os.path.relpath(path, root) for path in newer)
         raise InputError(f"nothing was changed; first delete the later build {names} in {root}")
+    remove_made(record)
     for file in record.edited:
         remove_drafts(inside(root, file.path))
     for full, file in files:
         if file.original is not None:
-            _replace(full, file.original, file.mode)
+            replace_file(full, file.original, file.mode)
             continue
         try:
             os.remove(full)
         except OSError as error:
             raise InputError(f"cannot delete {full}: {error.strerror}") from error
     for source, destination in moves:
-        _move(source, destination)
+        move_file(source, destination)
     if record.moved:
         _tidy(root, f"{ASIDE}/{record.id}")
+    remove_empty_folders(record)
 
 
 def _tidy(root: str, own: str) -> None:

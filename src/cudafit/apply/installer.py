@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from cudafit.export.steps import Words
@@ -42,9 +42,11 @@ class Installer(NamedTuple):
     lock: int
     """The installer inherits this lock, so it holds even if cudafit is killed."""
 
-    def run(self, words: Words, folder: str | None = None) -> None:
+    def run(
+        self, words: Words, folder: str | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
         command = [program(self.host, words[0]), *words[1:]]
-        name = words[2] if words[1] == "-m" else words[0]
+        name = words[2] if words[1:2] == ("-m",) else words[0]
         self.console.starting(words)
         try:
             child = subprocess.Popen(
@@ -52,7 +54,7 @@ class Installer(NamedTuple):
                 stdin=subprocess.DEVNULL,
                 stdout=self.console.descriptor,
                 stderr=self.console.descriptor,
-                env=self._variables(),
+                env=self._variables() | dict(variables or {}),
                 cwd=folder,
                 pass_fds=() if sys.platform == "win32" else (self.lock,),
                 start_new_session=True,

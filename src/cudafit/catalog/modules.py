@@ -87,3 +87,8 @@ def distributions_of(module: str) -> tuple[str, ...]:
         return ()
     usual = [_usual()[module]] if module in _usual() else []
     return tuple(dict.fromkeys([*usual, *_holders().get(module, ())]))
+
+
+def is_known_distribution(name: str) -> bool:
+    """Whether one of its wheels was read."""
+    return any(row[0] == name for row in _rows())

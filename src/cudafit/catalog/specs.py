@@ -84,6 +84,10 @@ class Extensions(_Table, frozen=True, kw_only=True):
     the first that is given, even if no nvcc is there."""
     headers: dict[str, tuple[str, ...]] = {}
     """For a header of its own, those of NVIDIA's libraries that it includes."""
+    further_headers: tuple[str, ...] = ()
+    """Those that only some of its releases include."""
+    forcing_variables: dict[str, str] = {}
+    """What makes a project's build compile its GPU code, whether or not it sees a GPU."""
     include_variable: str | None = None
     """What build scripts call the folder of its headers, when they run the compiler themselves."""
     checks_nvcc: bool = False

@@ -23,7 +23,7 @@ _WRONG_CALL, _INTERRUPTED = 2, 130
 # Each is the function of its name in the module of its name.
 _GROUPS = {
     "Find the fault": ("check", "explain", "run", "verify", "why"),
-    "Install and build": ("plan", "inspect", "project", "undo"),
+    "Install and build": ("setup", "plan", "inspect", "project", "undo"),
     "Several machines": ("snapshot", "diff", "fleet"),
 }
 _COMMANDS = [name for names in _GROUPS.values() for name in names]

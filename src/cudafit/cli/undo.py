@@ -12,7 +12,7 @@ from cudafit.cli.formats import Output, emit, format_options
 @click.option("--forget", is_flag=True, help="Keep the change, and delete its record.")
 @format_options
 def undo(folder: str | None, yes: bool, forget: bool, output: Output) -> int:
-    """Take back the latest --fix.
+    """Take back the latest --fix or setup.
 
     It says what it will restore, and asks. FOLDER, an environment or a project, picks the latest
     fix that was made there.

@@ -13,7 +13,7 @@ from cudafit.model.package import Build, Package
 from cudafit.model.version import Version
 
 # The first version of conda-forge's cuda-libraries-dev that `micromamba search` listed.
-_FIRST_WITH_HEADERS = Version("12.1")
+FIRST_WITH_HEADERS = Version("12.1")
 
 
 def base_framework(env: Environment) -> tuple[Package, Build] | None:
@@ -82,7 +82,7 @@ def conda_toolkit(machine: Machine, cuda: Version) -> Version | None:
         return None
     rows = offers("cuda-nvcc", "linux", machine.arch or "x86_64")
     versions = sorted(version.cut(2) for row in rows for version in row.versions)
-    least = max(cuda.cut(2), _FIRST_WITH_HEADERS)
+    least = max(cuda.cut(2), FIRST_WITH_HEADERS)
     return next((v for v in versions if v.major == cuda.major and not v < least), None)
 
 

@@ -73,5 +73,7 @@ class Undoing(Struct, frozen=True, kw_only=True):
     """What cannot be brought back: a package with the version that it had, or a file."""
     aside: str | None = None
     """Where the files go that an interrupted installer left."""
+    kept: str | None = None
+    """Where the files go that appeared during a build, and are not plainly its output."""
     earlier: int = 0
     """How many more records the target has."""

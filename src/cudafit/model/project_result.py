@@ -34,12 +34,19 @@ class ProjectFix(NamedTuple):
 
     def diff(self) -> Iterator[str]:
         """In the unified format, without line ends."""
+        return (line.rstrip("\r\n") for line in self._lines())
+
+    def patch(self) -> Iterator[str]:
+        """With line ends, as `git apply` takes it."""
+        for line in self._lines():
+            yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+    def _lines(self) -> Iterator[str]:
         import difflib
 
         for edit in self.edits:
             old, new = (re.findall(r"[^\n]+\n?|\n", Saved.of(d).text) for d in (edit.old, edit.new))
-            for line in difflib.unified_diff(old, new, f"a/{edit.path}", f"b/{edit.path}", n=1):
-                yield line.rstrip("\r\n")
+            yield from difflib.unified_diff(old, new, f"a/{edit.path}", f"b/{edit.path}", n=1)
 
 
 Ending = Literal["shown", "declined", "applied", "not-needed", "by-hand"]

@@ -36,6 +36,8 @@ def undo_view(undoing: Undoing, done: bool, forget: bool) -> View:
         opening = f"Undone{but}."
         if undoing.aside:
             opening += f" What the installer left half done is in {undoing.aside}."
+        if undoing.kept:
+            opening += f" The other files that appeared during the build are in {undoing.kept}."
     if done and undoing.earlier:
         opening += " Another `cudafit undo` takes back the change before it."
 

@@ -16,6 +16,8 @@ class EditedFile(Struct, frozen=True, kw_only=True):
     mode: int
     after: str
     """The SHA-256 of what the change writes."""
+    by_build: bool = False
+    """The project's own build wrote it."""
 
 
 class MovedFile(Struct, frozen=True, kw_only=True):
@@ -62,6 +64,10 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
 class FolderRecord(_Record, frozen=True, kw_only=True, tag="folder"):
     moved: tuple[MovedFile, ...] = ()
+    made: tuple[str, ...] = ()
+    """The files that a build made, and the folders, whose names end with a slash."""
+    owned: tuple[str, ...] = ()
+    """The folders that go with all that they hold."""
 
 
 class EnvironmentRecord(_Record, frozen=True, kw_only=True, tag="environment"):

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cudafit.binary import elf
+from cudafit.catalog.specs import spec_of
 from cudafit.model.manifest import Choice, Installation, Manifest
 from cudafit.model.progress import Progress, counted
 from cudafit.model.project import Project
@@ -19,6 +20,7 @@ from cudafit.sources.project.installation import own_installation
 from cudafit.sources.project.limits import with_limits
 from cudafit.sources.project.manifests import read_manifests
 from cudafit.sources.project.manifests.pyproject import INLINE_SCRIPT
+from cudafit.sources.project.reach import Reach
 from cudafit.sources.project.readme import cloned_builds, read_readme, readme_commands
 from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree, is_side
@@ -52,6 +54,15 @@ class ProjectReader:
         for path, kind in counted(files, lambda file: file[0], progress):
             self._file(path, kind)
         self.project = self._project()
+
+    def reach(self) -> Reach:
+        usage = self._usage
+        names = usage.packages
+        return Reach(
+            self._tree,
+            usage.files,
+            lambda path: any(spec_of(name).import_name for name in names.get(path, ())),
+        )
 
     def _file(self, path: str, kind: str) -> None:
         tree, name = self._tree, path.rpartition("/")[2]

@@ -1,0 +1,115 @@
+"""Runs the project's build commands, each only if its sources or compilers have changed."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cudafit.api.setup.builds import from_index
+from cudafit.api.setup.installing import PINS
+from cudafit.api.setup.products import products_among
+from cudafit.api.setup.repairs import first_error
+from cudafit.api.setup.saved import digest
+from cudafit.api.setup.sharing import STAND_IN, build_variables, stand_in_for
+from cudafit.api.setup.site import Site
+from cudafit.api.setup.steps import Log, StepFailed
+from cudafit.api.setup.workspace import job_count
+from cudafit.apply.made import is_build_output
+from cudafit.export.shell import line
+from cudafit.model.project_setup import BuildCommand
+
+# A file system's clock may be this coarse.
+_SECONDS = 2
+
+
+class Builds:
+    def __init__(self, site: Site, say: Callable[[str], None]) -> None:
+        self._site, self._say = site, say
+        self.jobs = job_count(site.host)
+
+    def commands(self) -> list[BuildCommand]:
+        return [*map(from_index, self._site.saved.built_later), *self._site.offer.builds]
+
+    def _compilers(self) -> str:
+        site = self._site
+        return digest(
+            [site.workspace.prefix, site.saved.python, *site.saved.gpu_pins, site.variables]
+        )
+
+    def inputs(self) -> str:
+        site = self._site
+        sources = site.prepared.tree.of("cuda", "native") if site.project.compiles else []
+        return digest([self._compilers(), *site.stamps([*sources, *site.project.builders])])
+
+    def _key(self, command: BuildCommand) -> str:
+        return f"build {digest(command)}"
+
+    def products(self) -> list[str]:
+        own = (
+            path for each in self.commands() for path in self._site.state.get(self._key(each))[1:]
+        )
+        return [*dict.fromkeys(own)]
+
+    def waiting(self) -> list[BuildCommand]:
+        state, inputs = self._site.state, self.inputs()
+        return [
+            each
+            for each in self.commands()
+            if not state.is_done(self._key(each), inputs)
+            or not all(map(os.path.exists, state.get(self._key(each))[1:]))
+        ]
+
+    def run(self, log: Log) -> None:
+        site, state = self._site, self._site.state
+        if not state.is_done("compilers", self._compilers()):
+            made = site.record.made
+            old = (path for path in made if is_build_output(site.root, path, made))
+            site.record.set_aside([*dict.fromkeys((*site.offer.stale, *old))])
+            state.set("compilers", self._compilers())
+        if stand_in := stand_in_for(site):
+            site.record.write(STAND_IN, stand_in)
+        waiting = self.waiting()
+        done = {e: state.get(self._key(e))[1:] for e in self.commands() if e not in waiting}
+        for command in waiting:
+            state.set(self._key(command))
+            done[command] = self._build(command, log)
+            # A build may write sources again, which is no reason to repeat those before it.
+            inputs = self.inputs()
+            for each, products in done.items():
+                state.set(self._key(each), inputs, *products)
+
+    def _build(self, command: BuildCommand, log: Log) -> list[str]:
+        """Gives the binaries that it made."""
+        site, shown = self._site, line(command.words, "posix")
+        self._say(f"Running `{shown}` in {command.folder or 'the project'}")
+        own = build_variables(site, site.has_gpu)
+        variables = {name: value.replace("{}", site.root, 1) for name, value in own.items()}
+        variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self.jobs))
+        variables |= {"MAKEFLAGS": f"-j{self.jobs}", **dict(command.variables)}
+        if site.saved.pins:
+            # A script's own pip must not replace what was chosen. pip would split a path at spaces.
+            variables["PIP_CONSTRAINT"] = Path(site.workspace.path(PINS)).as_uri()
+        start, offset = time.time() - _SECONDS, log.size()
+        with site.record.watching():
+            log.run(command.words, site.active, os.path.join(site.root, command.folder), variables)
+        products = [*products_among(dict.fromkeys(self._made_by(command, start)))]
+        if command.makes_gpu_code and not any(each.binary.code for each in products):
+            cause = first_error(log.text(offset))
+            raise StepFailed(
+                f"`{shown}` made nothing with GPU code{f': {cause}' if cause else '.'}"
+            )
+        return [each.path for each in products]
+
+    def _made_by(self, command: BuildCommand, start: float) -> Iterator[str]:
+        """After an interruption, some of it may be from the earlier run."""
+        site = self._site
+        paths = [os.path.join(site.root, path) for path in site.record.made]
+        for folder, _, names in os.walk(site.workspace.site_packages(site.offer.stack.python)):
+            paths += (
+                os.path.join(folder, name) for name in names if name.endswith((".so", ".pyd"))
+            )
+        home = os.path.join(site.root, command.folder, "")
+        for path in filter(os.path.isfile, paths):
+            is_at_home = path.startswith(home) and not path.startswith(site.workspace.prefix)
+            if is_at_home or os.path.getmtime(path) >= start:
+                yield path

@@ -1,0 +1,171 @@
+"""The commands that build a project: the README's, and others for kernels that it leaves out."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from cudafit.model.action import Compile
+from cudafit.model.project import BuildLine, Project
+from cudafit.model.project_setup import BuildCommand
+from cudafit.model.requirement import Requirement, normalised
+from cudafit.rules.project.switches import stated_line, with_settings
+from cudafit.sources.project.entry_points import text_again
+from cudafit.sources.project.tree import Tree, is_side
+
+PIP_INSTALL = ("python", "-m", "pip", "install", "-v", "--no-build-isolation")
+_FOR_GPU = re.compile(r"(?i)cuda|nvcc|\.cu\b")
+_MOST_BUILDS = 20
+# These name the toolkit that NVIDIA's installer would have brought.
+_SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
+
+
+def build_commands(
+    tree: Tree, project: Project, compiled: Sequence[Compile], addresses: Sequence[Requirement]
+) -> tuple[BuildCommand, ...]:
+    way = project.installation
+    held = {each.name for each in project.manifests if each.name}
+    others = [
+        *(str(each) for each in addresses if each.name not in held),
+        *(way.addresses if way else ()),
+    ]
+    commands = [from_index(each) for each in others if _named_by(each) not in held]
+    for package in compiled:
+        variables = tuple(pair for pair in package.variables if pair[0] not in _SET_BY_SETUP)
+        commands.append(from_index(str(package.requirement))._replace(variables=variables))
+    builders = _builders(tree, project)
+    folders = [each for each in (way.folders if way else ()) if not _is_built(each, builders)]
+    commands += (_by_pip(each, None, ()) for each in folders if _is_package(tree, each))
+    for builder, has_kernels in builders.items():
+        *first, last = _commands(project, builder)
+        commands += (*first, last._replace(makes_gpu_code=has_kernels))
+    if _installs_itself(tree, project) and not _is_built("", builders):
+        commands.append(_by_pip("", None, ()))
+    # One script of the README may start several build files.
+    found: dict[tuple[object, ...], BuildCommand] = {}
+    for each in commands:
+        earlier = found.setdefault(each[:2], each)
+        found[each[:2]] = earlier._replace(
+            makes_gpu_code=earlier.makes_gpu_code or each.makes_gpu_code
+        )
+    return tuple(found.values())
+
+
+def from_index(requirement: str) -> BuildCommand:
+    """For a package whose build may need the others to be installed."""
+    # GitHub no longer answers on the git protocol.
+    return BuildCommand((*PIP_INSTALL, "--", requirement.replace("git+git://", "git+https://")))
+
+
+def _named_by(address: str) -> str | None:
+    found = re.search(r"[#&]egg=([\w.-]+)", address)
+    return normalised(found[1]) if found else None
+
+
+def _is_package(tree: Tree, folder: str) -> bool:
+    names = (posixpath.join(folder, name) for name in ("setup.py", "pyproject.toml"))
+    return any(tree.host.is_file(tree.full(name)) for name in names)
+
+
+def _is_built(folder: str, builders: dict[str, bool]) -> bool:
+    return posixpath.join(folder, "setup.py") in builders
+
+
+def _installs_itself(tree: Tree, project: Project) -> bool:
+    """A pyproject.toml may only list requirements, or hold the settings of tools."""
+    if "setup.py" in tree.of("python"):
+        return bool(re.search(r"\bsetup\s*\(", text_again(tree, "setup.py")))
+    text = text_again(tree, "pyproject.toml") if "pyproject.toml" in tree.of("listing") else ""
+    is_named = any(each.path == "pyproject.toml" and each.name for each in project.manifests)
+    return is_named and "[build-system]" in text and "package-mode = false" not in text
+
+
+def _builders(tree: Tree, project: Project) -> dict[str, bool]:
+    """In the order in which they run, each with whether it compiles kernels."""
+    if not project.compiles:
+        return {}
+    usable = [each for each in project.builders if not each.endswith((".bat", ".cmd", ".ps1"))]
+    texts = {path: text_again(tree, path) for path in usable}
+    found = {line.builder: False for line in project.build_lines if line.builder in texts}
+    for kernel in (path for path in tree.of("cuda") if not is_side(path)):
+        above = [path for path in texts if kernel.startswith(_home(path))]
+        above = [
+            path for path in above if _FOR_GPU.search(texts[path]) or _starts_another(path, texts)
+        ]
+        above.sort(key=lambda path: (-path.count("/"), path not in found, _rank(path)))
+        stated = next((path for path in above if path in found), None)
+        # A package in a subfolder is installed apart, unless the build above it names that folder.
+        is_apart = stated and above[0].endswith("/setup.py") and _home(above[0]) != _home(stated)
+        if stated and not (is_apart and not _names_folder(texts[stated], above[0])):
+            found[stated] = True
+        elif above and len(found) < _MOST_BUILDS:
+            found[above[0] if is_apart else _outermost(above, texts)] = True
+    return found
+
+
+def _outermost(above: list[str], texts: dict[str, str]) -> str:
+    """Of the build files above a kernel, nearest first, the one that starts the others."""
+    chosen = above[0]
+    for path in above[1:]:
+        is_cmake = path.endswith("CMakeLists.txt") and chosen.endswith("CMakeLists.txt")
+        if _home(path) != _home(chosen) and (is_cmake or _names_folder(texts[path], chosen)):
+            chosen = path
+    return chosen
+
+
+def _home(builder: str) -> str:
+    return builder[: builder.rfind("/") + 1]
+
+
+def _names_folder(text: str, builder: str) -> bool:
+    return posixpath.basename(posixpath.dirname(builder)) in re.findall(r"[\w.-]+", text)
+
+
+def _starts_another(path: str, texts: dict[str, str]) -> bool:
+    return path.endswith(".sh") and bool(re.search(r"setup\.py|\bc?make\b", texts[path]))
+
+
+def _rank(builder: str) -> int:
+    """In one folder, a script or a setup.py usually starts the others."""
+    name = posixpath.basename(builder).lower()
+    return 0 if name.endswith(".sh") else {"setup.py": 1, "cmakelists.txt": 3}.get(name, 2)
+
+
+def _commands(project: Project, builder: str) -> Iterator[BuildCommand]:
+    home, name = posixpath.split(builder)
+    stated = stated_line(project, builder)
+    words = stated.words if stated else ()
+    switches = [each for each in project.switches if each.builder == builder and not each.is_fixed]
+    settings = {each.location.text: each.value for each in switches}
+    given = dict(stated.variables if stated else ()) | (settings if name == "setup.py" else {})
+    variables = tuple(given.items())
+    for _, example, wanted in (each for each in project.templates if each[0] == builder):
+        yield BuildCommand(("cp", "-n", "--", example, wanted))
+    if stated and stated.tool == "script":
+        # The README shows where it is started, and the script's own paths may depend on that.
+        typed = next(word for word in stated.location.text.split() if word.endswith(".sh"))
+        typed = posixpath.normpath(typed)
+        is_inside = words[0].endswith(typed) and not typed.startswith("..")
+        folder = words[0].removesuffix(typed) if is_inside else _home(words[0])
+        script = f"./{words[0].removeprefix(folder)}"
+        yield BuildCommand(("bash", script), folder.rstrip("/"), variables)
+    elif "makefile" in name.lower():
+        yield BuildCommand(("make", *with_settings(words, settings)), home, variables)
+    elif name == "CMakeLists.txt":
+        options = with_settings(words, settings, "-D")
+        yield BuildCommand(("cmake", "-S", ".", "-B", "build", *options), home, variables)
+        yield BuildCommand(("cmake", "--build", "build"), home, variables)
+    elif name != "setup.py":
+        yield BuildCommand(("bash", f"./{name}"), home, variables)
+    elif stated and stated.tool == "in-place":
+        yield BuildCommand(("python", name, "build_ext", "--inplace"), home, variables)
+    else:
+        yield _by_pip(home, stated, variables)
+
+
+def _by_pip(
+    folder: str, stated: BuildLine | None, variables: tuple[tuple[str, str], ...]
+) -> BuildCommand:
+    """Editable, and so built in place, unless the README installs a copy of a part."""
+    is_copied = stated and "-e" not in stated.words and folder
+    words = (*PIP_INSTALL, "--no-deps", *(() if is_copied else ("-e",)), ".")
+    return BuildCommand(words, folder, variables)

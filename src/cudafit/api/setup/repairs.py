@@ -1,0 +1,89 @@
+"""What a failed step shows to be missing or too old, so that it can be tried again."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cudafit.catalog.modules import distributions_of
+from cudafit.catalog.specs import spec_of
+from cudafit.catalog.system_files import conda_package_with
+from cudafit.model.action import Install
+from cudafit.model.report import Finding
+from cudafit.model.requirement import normalised
+from cudafit.rules.phrases import listed
+
+_NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
+_NO_FILE = re.compile(
+    r"fatal error: (\S+): No such file|(lib[\w.+-]+): cannot open shared|cannot find -l([\w+-]+)"
+)
+_FROM_MODULE = re.compile(r"(?:from|module|named) '(\w+)")
+_IN_PACKAGE = re.compile(r"site-packages[/\\](\w+)")
+_CAUSES = (
+    r"(?m)^.*(?:No space left on device|Disk quota exceeded).*",
+    r"(?m)^.*(?:\b(?:fatal )?error\b ?[:#](?! (?:subprocess-exited|command '|ld returned))"
+    r"|nvcc fatal|undefined reference to|cannot find -l|Killed signal"
+    r"|^\s*fatal: |CMake Error).*",
+    r"(?m)^.*\b\w*(?:Error|Exception): (?!Command|Error compiling).*",
+    r"(?m)^.*(?:command not found|No such file|\*\*\* |ERROR: ).*",
+)
+
+
+class Repair(NamedTuple):
+    conda: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    released: tuple[str, ...] = ()
+    """These are no longer held to the project's date."""
+
+    def __bool__(self) -> bool:
+        return bool(self.conda or self.added or self.released)
+
+    def without(self, done: "Repair") -> "Repair":
+        pairs = zip(self, done, strict=True)
+        return Repair(*(tuple(e for e in dict.fromkeys(new) if e not in old) for new, old in pairs))
+
+    def __str__(self) -> str:
+        adding = [f"with {listed((*self.conda, *self.added))}"] if self.conda or self.added else []
+        newer = [f"with a later {listed(self.released)}"] if self.released else []
+        return " and ".join([*adding, *newer])
+
+
+def repair_for(
+    log: str, tracebacks: Sequence[tuple[str, Sequence[str]]], installed: Collection[str]
+) -> Repair:
+    """Each traceback is its last line and its files. `installed` are the packages that may move."""
+    files = (
+        header or library or f"lib{name}.so" for header, library, name in _NO_FILE.findall(log)
+    )
+    holders = (distributions_of(module)[:1] for module in _NO_MODULE.findall(log))
+    absent = (name for own in holders for name in own if name not in installed)
+    return Repair(
+        conda=tuple(filter(None, map(conda_package_with, files))),
+        added=tuple(name for name in absent if not spec_of(name).has_gpu_code),
+        released=tuple(name for each in tracebacks for name in _blamed(*each, installed)),
+    )
+
+
+def _blamed(cause: str, files: Sequence[str], installed: Collection[str]) -> Iterator[str]:
+    """Of two packages that do not go together, either may be the one that was held too far back."""
+    missing = _NO_MODULE.search(cause)
+    if _NO_FILE.search(cause) or (missing and "." not in missing[1]):
+        return
+    modules = [*_IN_PACKAGE.findall(" ".join(files[-1:])), *_FROM_MODULE.findall(cause)]
+    for module in modules:
+        yield from (n for n in (*distributions_of(module), normalised(module)) if n in installed)
+
+
+def repair_in(findings: Iterable[Finding]) -> Repair:
+    """What the first fix of `explain` installs, where that leaves the GPU stack as it is."""
+    first = next((each for each in findings if each.severity == "error" and each.fixes), None)
+    setups = [a.setup for a in (first.fixes[0].actions if first else ()) if isinstance(a, Install)]
+    pins = [pin for setup in setups for pin in setup.pins]
+    if any(spec_of(pin.name).has_gpu_code for pin in pins):
+        return Repair()
+    return Repair(tuple(spec for setup in setups for spec in setup.conda), tuple(map(str, pins)))
+
+
+def first_error(log: str) -> str | None:
+    """The line of a build's output that names why it stopped."""
+    found = (re.search(pattern, log) for pattern in _CAUSES)
+    return next((" ".join(each[0].split())[:400] for each in found if each), None)

@@ -1,0 +1,95 @@
+"""Runs the steps in order. Where a failure shows what is missing, it adds that and tries again."""
+
+import re
+from collections.abc import Callable
+
+from cudafit.api.setup.repairs import Repair, repair_for, repair_in
+from cudafit.api.setup.steps import Log, StepFailed
+from cudafit.api.setup.work import Work
+from cudafit.catalog.specs import spec_of
+from cudafit.model.errors import InputError
+from cudafit.model.machine import MachineOverrides
+from cudafit.model.project_setup import StepName, StepResult
+from cudafit.model.report import Finding
+
+_MOST_REPAIRS = 6
+_NEEDS_ONE_JOB = re.compile(r"Killed|out of memory|(?m:^make.*\*\*\*)")
+
+
+class Run:
+    def __init__(
+        self, work: Work, overrides: MachineOverrides, lock: int, say: Callable[[str], None]
+    ) -> None:
+        self._work, self._overrides, self._say = work, overrides, say
+        self._logs = {name: Log(work.site.workspace.log(name), lock) for name in work.steps()}
+        self.results = {name: StepResult(name, "not-run") for name in work.steps()}
+        self.cause: Finding | None = None
+        """What `explain` makes of the failure."""
+        self._repairs: list[str] = []
+
+    def carry_out(self) -> bool:
+        """Whether every step passed."""
+        for left in reversed(range(_MOST_REPAIRS + 1)):
+            starts = {name: log.size() for name, log in self._logs.items()}
+            self._work.site.doubts = None
+            name, failure = self._until_failure()
+            doubts = failure or self._work.site.doubts
+            text = self._logs[name].text(starts[name]) if doubts else ""
+            findings = self._explained(text) if failure else ()
+            if not (doubts and left and self._repaired(name, doubts, text, findings)):
+                break
+        # What the user's own code raises is named already, and so is a failure with no known cause.
+        known = (f for f in findings if f.code not in ("program-error", "run-failed"))
+        self.cause = next((each for each in known if each.severity == "error"), None)
+        last = self.results[name]
+        self.results[name] = last._replace(notes=(*last.notes, *self._repairs))
+        return failure is None
+
+    def _until_failure(self) -> tuple[StepName, StepFailed | None]:
+        self.results = {name: StepResult(name, "not-run") for name in self.results}
+        for name, step in self._work.steps().items():
+            log = self._logs[name]
+            try:
+                notes = step(log)
+            except (StepFailed, InputError) as error:
+                failure = error if isinstance(error, StepFailed) else StepFailed(f"{error}.")
+                self.results[name] = StepResult(name, "failed", log.existing, failure.notes)
+                return name, failure
+            self.results[name] = StepResult(
+                name, "done" if log.is_written else "unchanged", log.existing, notes
+            )
+        return name, None
+
+    def _explained(self, text: str) -> tuple[Finding, ...]:
+        from cudafit.api.explain import explain
+
+        site = self._work.site
+        python = site.workspace.python if self._work.is_done("packages") else None
+        try:
+            found = explain(text.encode(), self._overrides, python=python, host=site.active)
+        except InputError:
+            return ()
+        return found.report.findings
+
+    def _repaired(
+        self, name: StepName, failure: StepFailed, text: str, findings: tuple[Finding, ...]
+    ) -> bool:
+        work, saved = self._work, self._work.site.saved
+        if name not in ("build", "proof"):
+            return False
+        installed = {*work.versions()}
+        found = repair_for(text, failure.tracebacks, installed)
+        movable = tuple(each for each in found.released if not spec_of(each).has_gpu_code)
+        done = Repair((*saved.conda_asked, *saved.conda_added), saved.added, saved.released)
+        repair = found._replace(released=movable).without(done) or repair_in(findings).without(done)
+        if repair and (saved.python or not repair.added):
+            work.repair(repair)
+            self._say(f"The {name} failed; trying again {repair}")
+            self._repairs.append(f"It was tried again {repair}.")
+            return True
+        # Old Makefiles often leave out what must be made first.
+        if name == "build" and work.builds.jobs > 1 and _NEEDS_ONE_JOB.search(text):
+            work.builds.jobs = 1
+            self._say("The build failed; trying again with one job at a time")
+            return True
+        return False

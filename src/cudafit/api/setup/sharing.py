@@ -1,0 +1,58 @@
+"""The files from which a colleague, or an image, gets the same environment."""
+
+from collections.abc import Iterator, Sequence
+
+from cudafit.api.setup.installing import requirements_text
+from cudafit.api.setup.site import Site
+from cudafit.api.setup.workspace import toolkit_links
+from cudafit.catalog.lookup import folder_of
+from cudafit.catalog.specs import spec_of
+from cudafit.export.workspace import Image, dockerfile, dockerignore
+from cudafit.model.project_result import ProjectFix
+from cudafit.model.project_setup import HOME, BuildCommand
+
+STAND_IN = f"{HOME}/stand-in/sitecustomize.py"
+_STAND_IN_SOURCE = "build_stand_in.py"
+
+
+def stand_in_for(site: Site) -> bytes | None:
+    """What makes the project's framework report a GPU to a build, where there is none."""
+    names = site.project.frameworks if site.offer.stack.toolkit and site.offer.builds else ()
+    own = (folder_of(name) / _STAND_IN_SOURCE for name in names)
+    return next((path.read_bytes() for path in own if path.exists()), None)
+
+
+def build_variables(site: Site, has_gpu: bool) -> dict[str, str]:
+    """{} stands for the project's folder."""
+    # For pip, 0 turns this negative option on.
+    found = {"PIP_NO_BUILD_ISOLATION": "0"}
+    for extensions in filter(None, (spec_of(name).extensions for name in site.project.frameworks)):
+        found |= extensions.forcing_variables if site.offer.stack.toolkit else {}
+    if stand_in_for(site) and not has_gpu:
+        found["PYTHONPATH"] = f"{{}}/{STAND_IN.rpartition('/')[0]}"
+    return found
+
+
+def shared_files(site: Site, builds: Sequence[BuildCommand]) -> Iterator[tuple[str, str]]:
+    saved, stack = site.saved, site.offer.stack
+    if saved.pins:
+        yield "requirements.txt", requirements_text(saved, site.offer.wanted)
+    if edits := [each for each in site.record.edits() if not each.path.startswith(f"{HOME}/")]:
+        yield "edits.patch", "".join(ProjectFix(tuple(edits)).patch())
+    # An image could not have the machine's own toolkit.
+    if site.host.windows or (stack.toolkit and stack.toolkit.folder):
+        return
+    image = Image(
+        conda=(*saved.conda, *(["pip"] if saved.pins else [])),
+        has_pins=bool(saved.pins),
+        links=toolkit_links(site.host.arch) if stack.toolkit else {},
+        variables=site.variables,
+        builds=builds,
+        build_variables=build_variables(site, has_gpu=False),
+    )
+    yield "Dockerfile", dockerfile(image)
+    made = site.record.made
+    outermost = (
+        p for p in made if not any(o != p and o[-1] == "/" and p.startswith(o) for o in made)
+    )
+    yield "Dockerfile.dockerignore", dockerignore([p for p in outermost if not p.startswith(HOME)])

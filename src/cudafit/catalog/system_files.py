@@ -1,0 +1,21 @@
+"""Which package of conda-forge has a header or a library that a build or an import lacks."""
+
+import re
+
+from cudafit.catalog.nvidia.headers import by_header
+from cudafit.catalog.tables import Row, load
+
+
+class SystemFiles(Row, frozen=True, kw_only=True):
+    conda: str
+    files: str
+    """A pattern for a header as it is included, or for a library's name."""
+
+
+def conda_package_with(name: str) -> str | None:
+    if name in by_header():
+        return by_header()[name].conda
+    stem = re.sub(r"^lib|\.so$", "", name)
+    packages = [row.conda for row in by_header().values() if row.library.lower() == stem]
+    packages += (r.conda for r in load("system_files", SystemFiles) if re.fullmatch(r.files, name))
+    return next(iter(packages), None)
