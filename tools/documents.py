@@ -61,6 +61,52 @@ class ProjectReport(results.ProjectReport):
 
 
 @record
+class SetupStep:
+    name: Literal["choose", "submodules", "tools", "packages", "port", "build", "proof"]
+    outcome: Literal["done", "unchanged", "failed", "not-run"]
+    log: str | None
+    notes: tuple[str, ...]
+
+
+@record
+class SetupCommand:
+    folder: str
+    command: str
+
+
+@record
+class SetupOffer:
+    date: str
+    toolkit: str | None
+    conda: tuple[str, ...]
+    packages: tuple[str, ...]
+    diff: str
+    commands: tuple[SetupCommand, ...]
+    left: tuple[str, ...]
+
+
+@record
+class ProjectSetup:
+    outcome: Literal["ready", "failed", "declined", "shown"]
+    python: str | None
+    activate: str | None
+    steps: tuple[SetupStep, ...]
+    offer: SetupOffer | None
+
+
+@record
+class SetupReport(ProjectReport):
+    setup: ProjectSetup
+
+
+@record
+class BroughtToolkit:
+    outcome: Literal["ready", "declined", "shown"]
+    folder: str
+    conda: tuple[str, ...]
+
+
+@record
 class VisibleGpu:
     index: int
     name: str | None
@@ -208,6 +254,8 @@ DOCUMENTS = {
     "plan-create": CreatedPlan,
     "project": ProjectReport,
     "run": FailedRun,
+    "setup": SetupReport,
+    "setup-toolkit": BroughtToolkit,
     "undo": Undo,
     "verify": Verification,
     "why": Pages,

@@ -12,6 +12,7 @@ from typing import Literal
 import msgspec
 
 from cudafit.model.version import Version
+from cudafit.schema.saved_setup import SavedSetup
 from cudafit.schema.snapshot import Snapshot
 from cudafit.schema.undo import EnvironmentRecord, FolderRecord
 from tools.documents import DOCUMENTS
@@ -101,6 +102,7 @@ def promises():
             for root, kind in records.items()
             for line in stored_promises(schema_of(kind), root)
         },
+        "saved-setup-1.fields": set(stored_promises(schema_of(SavedSetup))),
         "documents-1.fields": {
             line for name in DOCUMENTS for line in printed_promises(published[name], f"{name} $")
         },

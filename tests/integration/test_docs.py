@@ -9,10 +9,12 @@ from pathlib import Path
 import click
 import pytest
 from makers import manual
+from makers.channel import offline_conda
 from makers.environment import GENERAL, Env, joined
 from makers.fatbin import fatbin
 from makers.image import saved, tar
 from makers.machine import write, write_program
+from makers.systems import WINDOWS
 
 from cudafit.cli import cudafit, main
 
@@ -185,6 +187,15 @@ def test_each_command_runs(words, healthy, tmp_path, monkeypatch, capfd):
         write((folder or home) / "Makefile", (home / "Makefile").read_text())
         assert call(["project", str(folder or home), "--fix", "--yes"]) in (0, 1)
         words = [str(folder) if word == str(env.prefix) else word for word in words]
+    if words[:1] == ["setup"]:
+        # The rest of it installs and builds, which its own tests do.
+        words = [word.replace("12.8", "12.4") for word in words] + ["--dry-run"]
+        if "--toolkit" in words:
+            if WINDOWS:
+                pytest.skip("conda-forge's toolkit is brought by itself only on Linux")
+            words[1] = str(tmp_path / "toolkit")
+        for name, value in offline_conda(tmp_path).items():
+            monkeypatch.setenv(name, value)
     if words[:1] == ["undo"] or "--fix" in words:
         words.append("--yes")
     capfd.readouterr()

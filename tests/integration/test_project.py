@@ -224,10 +224,17 @@ def test_a_product_of_another_framework_is_stale(examine, env, folder):
 
 
 @linux_only("libstdc++'s two ABIs")
-@pytest.mark.parametrize(("calls", "right"), [("_ZNSs4swapERSs", 0), ("_ZNSt7__cxx111sEv", 1)])
-def test_the_cxx_abi_is_read_from_the_framework(examine, env, calls, right):
+@pytest.mark.parametrize(
+    ("own", "calls", "right"),
+    [
+        ("f", "_ZNSs4swapERSs", 0),
+        ("f", "_ZNSt7__cxx111sEv", 1),
+        ("_ZN3c101fERKNSt7__cxx111sE", "_ZNSs4swapERSs", 1),
+    ],
+)
+def test_the_cxx_abi_is_read_from_the_framework(examine, env, own, calls, right):
     env.torch()
-    env.library("torch/lib/libc10.so", f"void {calls}(void); void f(void) {{ {calls}(); }}")
+    env.library("torch/lib/libc10.so", f"void {calls}(void); void {own}(void) {{ {calls}(); }}")
     for value in (0, 1):
         files = {"setup.py": f"import torch\nflags = ['-D_GLIBCXX_USE_CXX11_ABI={value}']"}
         assert ("setup.py:2" in said(examine(files), "abi-mismatch")) == (value != right)

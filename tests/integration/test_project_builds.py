@@ -250,7 +250,7 @@ def test_headers_that_the_toolkit_lacks(clone, source, missing):
     env = clone.environment({"op.cu": source, "Makefile": "x:\n\t$(CC) op.cu"})
     assert [header.name for header in env.project.missing_headers] == missing
     found = findings(env, "cuda-library-missing")
-    assert ["cuda-libraries-dev" in each.fixes[0].commands[1] for each in found] == [True] * len(
+    assert ["--toolkit 13.0" in each.fixes[0].commands[1] for each in found] == [True] * len(
         missing
     )
 
@@ -299,6 +299,9 @@ def test_a_named_folder_of_another_cuda_than_the_one_that_suits(clone, text, sev
 def test_a_toolkit_comes_by_a_command_that_needs_no_root(clone):
     env = clone.environment({"make.sh": "nvcc -arch=sm_86 op.cu"})
     env = replace(env, machine=replace(env.machine, driver=Driver(Version("555.42.02"))))
+    commands = findings(env, "toolkit-mismatch")[0].fixes[0].commands
+    assert commands[1] == 'cudafit setup "$CUDA_HOME" --toolkit 12.4 --yes'
+    env = replace(env, python=replace(env.python, conda="mamba"))
     commands = findings(env, "toolkit-mismatch")[0].fixes[0].commands
     assert commands[1].endswith("cuda-version=12.4 cuda-nvcc cuda-libraries-dev gxx=13")
     assert not any("sudo" in command for command in commands)

@@ -36,7 +36,7 @@ def test_every_command_has_a_schema():
     assert set(cudafit.list_commands(click.Context(cudafit))) <= set(PUBLISHED)
 
 
-@pytest.mark.parametrize("file", ["snapshot-1.fields", "undo-1.fields", "documents-1.fields"])
+@pytest.mark.parametrize("file", promises())
 def test_no_field_was_renamed_retyped_or_given_another_default(file):
     promised, current = set((PROMISED / file).read_text().splitlines()), promises()[file]
     assert not promised - current, "keep the field as it was, or start version 2"

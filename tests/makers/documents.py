@@ -3,11 +3,13 @@
 import json
 import sys
 
+from makers.channel import PYTHON, offline_conda
 from makers.elf import compile_library
 from makers.environment import GENERAL
 from makers.fatbin import fatbin
 from makers.index import from_pytorch, make_wheel, torch_files
 from makers.machine import write
+from makers.systems import WINDOWS
 
 MACHINE = ("--gpu", "RTX 4090", "--driver", "570.133.07", "--cuda", "12.4")
 THREAD = """RTX 3080, torch 1.4.0, CUDA 10.1, Python 3.8
@@ -142,10 +144,24 @@ def why(site):
     yield ("why", "gpu-too-new")
 
 
+def setup(site):
+    project = write(site.folder / "clone/train.py", "import torch\n").parent
+    yield "setup", project, "--dry-run", "--python-version", PYTHON, *MACHINE
+    write(project / "train.py", "import torch\nprint 'Python 2'\n")
+    yield "setup", project, "--yes", *MACHINE
+
+
+def setup_toolkit(site):
+    if not WINDOWS:
+        yield "setup", site.folder / "toolkit", "--toolkit", "12.4", "--yes"
+
+
 def printed(name, site):
     """The documents that have the schema of this name."""
     for command, *words in globals()[name.replace("-", "_")](site):
-        done = site.run(command, "--json", *words)
+        done = site.run(
+            command, "--json", *words, **(offline_conda(site.folder) if command == "setup" else {})
+        )
         # `run` leaves standard output to its command.
         text = done.stderr if command == "run" else done.stdout
         assert text.startswith("{"), done.stderr

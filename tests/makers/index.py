@@ -65,6 +65,29 @@ def wait_for(condition):
         time.sleep(0.001)
 
 
+class DatedIndex:
+    def __init__(self, folder):
+        self.folder = folder
+        for name in ("pip", "setuptools", "wheel"):
+            self.add(name, "1.0", "2015-01-01")
+
+    def add(self, name, version, date, files=None, **options):
+        files = files or {f"{name.replace('-', '_')}/__init__.py": f"version = {version!r}\n"}
+        path = make_wheel(self.folder / name, name, version, files, **options)
+        with (self.folder / name / "index.html").open("a") as page:
+            page.write(
+                f'<a href="{path.name}" data-upload-time="{date}T12:00:00Z">{path.name}</a>\n'
+            )
+
+    def variables(self):
+        cache = str(self.folder.parent / "uv-cache")
+        return {
+            "UV_DEFAULT_INDEX": self.folder.as_uri(),
+            "UV_CACHE_DIR": cache,
+            "UV_NO_CONFIG": "1",
+        }
+
+
 class Site:
     """`uv` on PATH is the real one. It leaves its process id, and waits while `gate` exists."""
 

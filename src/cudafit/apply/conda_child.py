@@ -2,11 +2,12 @@
 
     python conda_child.py CHANNEL PREFIX SPEC...
 
-With an empty PREFIX it only solves. It prints the packages, and their sizes, as JSON.
+With an empty PREFIX it only solves, and prints the packages, and their sizes, as JSON.
 """
 
 import asyncio
 import json
+import os
 import re
 import sys
 
@@ -30,10 +31,14 @@ async def main(channel: str, prefix: str, *specs: str) -> int:
         await rattler.install(
             records, prefix, client=client, execute_link_scripts=False, show_progress=False
         )
+        return 0
     sizes = {f"{each.name.normalized}={each.version}={each.build}": each.size for each in records}
     print(json.dumps(dict(sorted(sizes.items())), indent=1))
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(main(*sys.argv[1:])))
+    status = asyncio.run(main(*sys.argv[1:]))
+    sys.stdout.flush()
+    # rattler's threads now and then crash an interpreter that is shutting down.
+    os._exit(status)

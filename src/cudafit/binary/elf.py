@@ -1,5 +1,6 @@
 """ELF libraries, programs, objects and cubins (refspecs.linuxfoundation.org/elf/gabi4+)."""
 
+import re
 import struct
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
@@ -135,6 +136,10 @@ class Elf:
             for offset, version in defined
             if (name := name_at(offset)) in wanted
         }
+
+    def has_symbol_like(self, pattern: str) -> bool:
+        """Whether it defines or imports a name that starts with a match."""
+        return bool(re.search(rf"\0(?:{pattern})".encode(), self._strings()))
 
     def bytes_at(self, symbol: str, size: int) -> bytes | None:
         """The first bytes of an exported function or object."""

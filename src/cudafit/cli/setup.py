@@ -15,7 +15,7 @@ from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
 
 if TYPE_CHECKING:
-    from cudafit.model.project_setup import Offer
+    from cudafit.model.project_setup import Offer, ToolkitOffer
 
 
 @click.command()
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     metavar="YYYY-MM-DD",
     help="Hold unpinned packages to this day, and not to the last commit.",
 )
+@click.option(
+    "--toolkit", metavar="VERSION", help="Only bring this CUDA toolkit, into a new FOLDER."
+)
 @yes_option
 @machine_options
 @verbose_option
@@ -35,6 +38,7 @@ def setup(
     folder: str,
     dry_run: bool,
     date: datetime.datetime | None,
+    toolkit: str | None,
     yes: bool,
     overrides: MachineOverrides,
     output: Output,
@@ -51,6 +55,8 @@ def setup(
       cudafit setup ~/src/Deformable-DETR --dry-run
       cudafit setup --yes --gpu A100 --driver 570
     """
+    if toolkit is not None:
+        return _toolkit_alone(folder, toolkit, dry_run, yes, output)
     from cudafit.api import setup as api
     from cudafit.cli.following import following, tell
     from cudafit.render.setup import setup_view, write_offer
@@ -71,4 +77,20 @@ def setup(
             console=console,
         )
     emit(setup_view(found), output)
-    return int(found.outcome == "failed" or found.project.report.verdict == "broken")
+    return int(found.outcome in ("failed", "declined") or found.project.report.verdict == "broken")
+
+
+def _toolkit_alone(folder: str, version: str, dry_run: bool, yes: bool, output: Output) -> int:
+    from cudafit.api.setup.toolkit_alone import bring_toolkit
+    from cudafit.cli.following import following, tell
+    from cudafit.render.setup import toolkit_section, toolkit_view
+    from cudafit.render.text import write_section
+
+    def agree(offer: ToolkitOffer) -> bool:
+        tell(lambda page: write_section(page, toolkit_section(offer)))
+        return confirm("Install it?", yes)
+
+    with following() as console:
+        offer, is_done = bring_toolkit(folder, version, None if dry_run else agree, console)
+    emit(toolkit_view(offer, "ready" if is_done else "shown" if dry_run else "declined"), output)
+    return int(not (is_done or dry_run))

@@ -15,6 +15,11 @@ _HOME = '"$CUDA_HOME"'
 _OLDEST_GXX = 8
 
 
+def toolkit_specs(cuda: Version, gcc: int | None) -> tuple[str, ...]:
+    compiler = [f"gxx={gcc}"] if gcc else []
+    return f"cuda-version={cuda}", "cuda-nvcc", "cuda-libraries-dev", *compiler
+
+
 def toolkit_commands(cuda: Version, env: Environment) -> Iterator[str]:
     """Into a folder of its own, so that no environment changes."""
     machine, shell = env.machine, usual_shell(env.machine.os)
@@ -33,8 +38,11 @@ def toolkit_commands(cuda: Version, env: Environment) -> Iterator[str]:
         yield assignment("CUDA_HOME", folder, shell)
     elif by_conda:
         yield f'export CUDA_HOME="$HOME/cuda-{by_conda}"'
-        compiler = f" gxx={gcc}" if gcc else ""
-        yield f"{create} cuda-version={by_conda} cuda-nvcc cuda-libraries-dev{compiler}"
+        # cudafit itself is there only on the machine that it has read.
+        if env.python.conda or machine.image or machine.is_stated:
+            yield f"{create} {' '.join(toolkit_specs(by_conda, gcc))}"
+        else:
+            yield f"cudafit setup {_HOME} --toolkit {by_conda} --yes"
         # conda keeps these apart from CUDA_HOME/include and lib64, where builds look.
         target = f"targets/{'sbsa' if machine.arch == 'aarch64' else 'x86_64'}-linux"
         libraries = f"{target}/lib"

@@ -66,3 +66,5 @@ class ProjectResult(NamedTuple):
     """The project's own way of installing was judged, and not only a plan or what is installed."""
     options: tuple[str, ...] = ()
     """The extra, group or environment with which it was judged."""
+    setup_command: str = ""
+    """Given if `setup` can work on this machine for the one that was judged."""

@@ -90,6 +90,14 @@ class Offer(NamedTuple):
     """The exact versions are those that an earlier setup saved."""
 
 
+class ToolkitOffer(NamedTuple):
+    """Of a toolkit that is brought by itself."""
+
+    folder: str
+    conda: tuple[str, ...]
+    conda_bytes: int
+
+
 class StepResult(NamedTuple):
     name: StepName
     outcome: Literal["done", "unchanged", "failed", "not-run"]

@@ -6,6 +6,7 @@ from functools import partial
 from cudafit.compat.gpus import capabilities
 from cudafit.compat.toolkit import refused_targets, toolkit_to_use
 from cudafit.export.shell import usual_shell
+from cudafit.model.api_use import PYTHON_2
 from cudafit.model.environment import Environment
 from cudafit.model.plan import Plan
 from cudafit.model.project import ArchFlagGroup, Project
@@ -32,6 +33,9 @@ def project_view(found: ProjectResult) -> View:
         sections += _plan(found.plan, () if found.ending == "applied" else found.rebuild)
     if found.project_fix:
         sections += _fix_sections(found, found.project_fix)
+    if _setup_would_help(found, project):
+        text = "This brings the versions and the compilers, ports the source, builds and checks it:"
+        sections.append(Section("All in one command", (text,), lines=(found.setup_command,)))
     closing, is_as_written = None, found.is_as_written
     if report.verdict == "fits":
         first = "once the plan is carried out, " if found.plan else ""
@@ -44,6 +48,15 @@ def project_view(found: ProjectResult) -> View:
         opening += " The packages shown are those of the plan below."
     view = View("cudafit project", document, report, tuple(sections), closing)
     return view._replace(opening=opening.strip() or None, folder=found.folder)
+
+
+def _setup_would_help(found: ProjectResult, project: Project) -> bool:
+    """It cannot change a driver, or port Python 2."""
+    errors = [each for each in found.report.findings if each.severity == "error"]
+    is_of_machine = any(each.layer in ("gpu", "driver") and not each.subject for each in errors)
+    is_python_2 = any(use.versions == PYTHON_2 and use.package == "python" for use in project.uses)
+    has_work = errors or (found.plan and not found.is_as_written)
+    return bool(found.setup_command and has_work) and not (is_of_machine or is_python_2)
 
 
 def _way(found: ProjectResult, project: Project) -> str:

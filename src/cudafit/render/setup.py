@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudafit.export.shell import line, usual_shell
 from cudafit.model.project_result import ASIDE, ProjectFix
-from cudafit.model.project_setup import HOME, Offer, SetupResult, Stack
+from cudafit.model.project_setup import HOME, Offer, SetupResult, Stack, ToolkitOffer
 from cudafit.render.document import Document
 from cudafit.render.findings import finding_sections
 from cudafit.render.page import Page
@@ -103,12 +103,12 @@ def _outcome(found: SetupResult) -> Iterator[Section]:
         elif step.name == "proof" and step.notes:
             yield Section("Checked", step.notes)
     if found.cause:
-        yield from finding_sections(found.cause, "", False)
+        yield from finding_sections(found.cause, "In its log", False)
     report = found.project.report
     errors = [each for each in report.findings if each.severity == "error"]
     if found.outcome == "ready" or found.offer is None:
         for each in errors:
-            yield from finding_sections(each, "", False)
+            yield from finding_sections(each, "In the project", False)
     if found.activate:
         what = "To use it" if found.outcome == "ready" else "To look into it"
         yield Section(f"{what}, in each new shell", lines=(found.activate,))
@@ -161,3 +161,20 @@ def _offer_document(offer: Offer, found: SetupResult) -> Document:
         "commands": [{"folder": e.folder, "command": line(e.words, shell)} for e in offer.builds],
         "left": [*offer.wanted.left_out, *offer.porting.left],
     }
+
+
+def toolkit_section(offer: ToolkitOffer) -> Section:
+    size = f"at most {offer.conda_bytes / 1e6:.0f} MB to download"
+    return Section(
+        f"Install, into {offer.folder}", (f"From conda-forge, {size}: {listed(offer.conda)}.",)
+    )
+
+
+def toolkit_view(offer: ToolkitOffer, outcome: str) -> View:
+    def document() -> Document:
+        return {"outcome": outcome, "folder": offer.folder, "conda": offer.conda}
+
+    done = f"The toolkit is in {offer.folder}. To remove it, delete that folder."
+    sections = (toolkit_section(offer),) if outcome == "shown" else ()
+    closing = done if outcome == "ready" else "Nothing was changed."
+    return View("cudafit setup", document, sections=sections, closing=closing)

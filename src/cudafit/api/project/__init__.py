@@ -12,6 +12,7 @@ from cudafit.api.project.own_terms import (
     fix_command,
     plan_in_own_terms,
     remedy_for,
+    setup_command,
     with_own_fix,
 )
 from cudafit.apply.installer import Console
@@ -80,6 +81,10 @@ def project(
         report = with_own_fix(report, remedy, command)
         found = ProjectResult(folder, report, plan, rebuild=build, options=options)
         is_stated = bool(subject.own_way and subject.own_way.is_stated)
+        systems = {(m.os == "windows", m.arch) for m in (env.machine, start().machine)}
+        if len(systems) == 1 and not (way and way.stage):
+            shell = usual_shell(env.machine.os)
+            found = found._replace(setup_command=setup_command(folder, overrides, shell))
         return found._replace(is_as_written=is_stated), reader, remedy
 
     found, reader, remedy = examine(tree)

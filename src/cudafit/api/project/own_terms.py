@@ -100,7 +100,16 @@ def _edited(tree: Tree, way: Installation, change: Change, machine: Machine) -> 
 
 
 def fix_command(folder: str, overrides: MachineOverrides, shell: Shell) -> str:
-    words = ["cudafit", "project", f"./{folder}" if folder.startswith("-") else folder, "--fix"]
+    return _command("project", folder, overrides, shell, "--fix")
+
+
+def setup_command(folder: str, overrides: MachineOverrides, shell: Shell) -> str:
+    """`setup` brings its own toolkit."""
+    return _command("setup", folder, replace(overrides, cuda=None, cudnn=None), shell)
+
+
+def _command(name: str, folder: str, overrides: MachineOverrides, shell: Shell, *own: str) -> str:
+    words = ["cudafit", name, f"./{folder}" if folder.startswith("-") else folder, *own]
     options: list[tuple[str, object]] = [("--gpu", each) for each in overrides.gpus]
     options += (
         (f"--{name}", getattr(overrides, name))

@@ -86,6 +86,8 @@ class Builds:
         variables = {name: value.replace("{}", site.root, 1) for name, value in own.items()}
         variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self.jobs))
         variables |= {"MAKEFLAGS": f"-j{self.jobs}", **dict(command.variables)}
+        # With this, a script's `install --user` ends up in the environment too.
+        variables["PYTHONUSERBASE"] = site.workspace.prefix
         if site.saved.pins:
             # A script's own pip must not replace what was chosen. pip would split a path at spaces.
             variables["PIP_CONSTRAINT"] = Path(site.workspace.path(PINS)).as_uri()

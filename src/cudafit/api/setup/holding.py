@@ -155,7 +155,8 @@ class Holder:
                 found[at] = pinned
             return at in found
 
-        bisect_left(range(len(days) - 1), True, key=is_solved)
+        if not is_solved(0):
+            bisect_left(range(len(days) - 1), True, lo=1, key=is_solved)
         return days[min(found)], found[min(found)]
 
     def _with_fewer_ranges(self) -> Pinned:
@@ -204,7 +205,9 @@ class Holder:
 
         def settle(name: str) -> tuple[datetime.date, str | None]:
             wishes = [dates[each] for each in parents[name] if each in dates]
-            wishes += [self._date] if name in asked or spec_of(name).usually_installed else []
+            wishes += [self._date] if name in asked else []
+            # A framework uses these without requiring them.
+            wishes += [self._date, self._stack_date] if spec_of(name).usually_installed else []
             if name in BUILD_TOOLS or spec_of(name).backends or not wishes:
                 wishes = [self._stack_date]
             own = [r.specifier for r in self._requirements() if r.name == name and r.specifier]

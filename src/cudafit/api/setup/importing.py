@@ -77,9 +77,11 @@ def _starts(reach: Reach) -> list[str]:
 
 def _as_module(root: str, path: str) -> tuple[str, str]:
     """The folder above its outermost package, and its name from there."""
-    top = posixpath.dirname(path)
-    while top and os.path.isfile(os.path.join(root, top, "__init__.py")):
-        top = posixpath.dirname(top)
+    top = folder = posixpath.dirname(path)
+    while folder:
+        if os.path.isfile(os.path.join(root, folder, "__init__.py")):
+            top = posixpath.dirname(folder)
+        folder = posixpath.dirname(folder)
     name = path.removeprefix(top).removesuffix(".py").removesuffix("/__init__")
     return top, name.strip("/").replace("/", ".")
 

@@ -75,9 +75,11 @@ def _of_imports(site: Site, products: list[Product], log: Log) -> Iterator[str]:
         site.doubts = StepFailed(*causes, tracebacks=tracebacks)
         if not is_proven(results):
             raise site.doubts
-    passed = [site.shown(each.path) for each in results if each.outcome == "passed"]
-    if passed:
-        yield f"These load, or their imports do: {_some(passed)}."
+    passed = [each.path for each in results if each.outcome == "passed"]
+    if loaded := [os.path.basename(path) for path in passed if path in libraries]:
+        yield f"Python loads {_some(loaded)}."
+    if imported := [path for path in passed if path not in libraries]:
+        yield f"All that these import is there: {_some(imported)}."
     for outcome, why in _WHY.items():
         if own := [site.shown(each.path) for each in results if each.outcome == outcome]:
             yield f"Not wholly imported, since each {why}: {_some(own)}."

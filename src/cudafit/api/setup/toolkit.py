@@ -130,8 +130,9 @@ class Toolkits:
         own = (tool.version for tool in self._machine.tools or () if tool.name == "msvc")
         if not self._host.windows or any(not v or first <= 1900 + v.minor <= last for v in own):
             return None
+        year = _VISUAL_STUDIO[last // 10]
         return (
-            f"CUDA {toolkit.version} needs the compiler of Visual Studio {_VISUAL_STUDIO[last // 10]}; "
+            f"CUDA {toolkit.version} needs the compiler of Visual Studio {year}; "
             'install its Build Tools with the workload "Desktop development with C++"'
         )
 

@@ -49,10 +49,16 @@ def framework_libraries(host: Host, env: Environment, name: str) -> list[str]:
 
 
 def read_cxx11(host: Host, libraries: Iterable[str]) -> bool | None:
-    """Only code of the old ABI calls std::string's members under their old names."""
+    """Code of the old ABI calls std::string's members under their old names.
+
+    So does the part of libstdc++ that manylinux links in, so the framework's own names come first.
+    """
+    own = "|".join(rf"(?:{each.symbols})[^\0]*__cxx11" for each in _EXTENSIONS.values())
     for path in libraries:
         if base_name(path).startswith(tuple(each.abi_library for each in _EXTENSIONS.values())):
             try:
+                if _read(host, path, lambda source: elf.Elf(source).has_symbol_like(own)):
+                    return True
                 names = _read(host, path, _imports)
             except (OSError, FormatError):
                 return None
