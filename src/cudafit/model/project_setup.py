@@ -71,6 +71,8 @@ class BuildCommand(NamedTuple):
     variables: tuple[tuple[str, str], ...] = ()
     makes_gpu_code: bool = False
     """If it then leaves no binary with GPU code, it has failed."""
+    is_optional: bool = False
+    """The README builds other kernels and not these, so its failure does not end the setup."""
 
 
 class Offer(NamedTuple):

@@ -59,6 +59,11 @@ class Builds:
             or not all(map(os.path.exists, state.get(self._key(each))[1:]))
         ]
 
+    def failures(self) -> tuple[str, ...]:
+        """Of the optional ones."""
+        keys = (f"failed {self._key(each)}" for each in self.commands())
+        return tuple(note for key in keys for note in self._site.state.get(key))
+
     def run(self, log: Log) -> None:
         site, state = self._site, self._site.state
         if not state.is_done("compilers", self._compilers()):
@@ -72,7 +77,17 @@ class Builds:
         done = {e: state.get(self._key(e))[1:] for e in self.commands() if e not in waiting}
         for command in waiting:
             state.set(self._key(command))
-            done[command] = self._build(command, log)
+            try:
+                done[command] = self._build(command, log)
+                state.set(f"failed {self._key(command)}")
+            except StepFailed as failure:
+                if not command.is_optional:
+                    raise
+                done[command] = []
+                where = (
+                    f"The build in {command.folder or 'the project'}, which the README leaves out,"
+                )
+                state.set(f"failed {self._key(command)}", f"{where} failed. {failure.notes[0]}")
             # A build may write sources again, which is no reason to repeat those before it.
             inputs = self.inputs()
             for each, products in done.items():

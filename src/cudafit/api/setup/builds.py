@@ -35,8 +35,12 @@ def build_commands(
     builders = _builders(tree, project)
     folders = [each for each in (way.folders if way else ()) if not _is_built(each, builders)]
     commands += (_by_pip(each, None, ()) for each in folders if _is_package(tree, each))
+    stated = {line.builder for line in project.build_lines if builders.get(line.builder)}
     for builder, has_kernels in builders.items():
-        *first, last = _commands(project, builder)
+        is_optional = bool(stated) and has_kernels and builder not in stated
+        *first, last = (
+            each._replace(is_optional=is_optional) for each in _commands(project, builder)
+        )
         commands += (*first, last._replace(makes_gpu_code=has_kernels))
     if _installs_itself(tree, project) and not _is_built("", builders):
         commands.append(_by_pip("", None, ()))
@@ -93,12 +97,11 @@ def _builders(tree: Tree, project: Project) -> dict[str, bool]:
         ]
         above.sort(key=lambda path: (-path.count("/"), path not in found, _rank(path)))
         stated = next((path for path in above if path in found), None)
-        # A package in a subfolder is installed apart, unless the build above it names that folder.
-        is_apart = stated and above[0].endswith("/setup.py") and _home(above[0]) != _home(stated)
-        if stated and not (is_apart and not _names_folder(texts[stated], above[0])):
+        outermost = _outermost(above, texts) if above else None
+        if stated and outermost and stated.count("/") >= outermost.count("/"):
             found[stated] = True
-        elif above and len(found) < _MOST_BUILDS:
-            found[above[0] if is_apart else _outermost(above, texts)] = True
+        elif outermost and len(found) < _MOST_BUILDS:
+            found[outermost] = True
     return found
 
 

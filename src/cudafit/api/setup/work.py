@@ -125,7 +125,7 @@ class Work:
 
     def _build(self, log: Log) -> Notes:
         self.builds.run(log)
-        return ()
+        return self.builds.failures()
 
     def _proof(self, log: Log) -> Notes:
         site = self.site
