@@ -52,8 +52,12 @@ def project(
     host: Host | None = None,
     progress: Progress | None = None,
     console: Console = _SILENT,
+    is_set_up: bool = False,
 ) -> ProjectResult:
-    """With `diff` the fix is computed. With `agree` it is also applied, if that returns True."""
+    """With `diff` the fix is computed. With `agree` it is also applied, if that returns True.
+
+    With `is_set_up`, the active environment takes the place of the project's own image.
+    """
     host = (host or Host.here()).wary()
     apply_overrides(Environment(), overrides)
     tree = Tree(host, folder)
@@ -64,6 +68,8 @@ def project(
         reader = ProjectReader(tree, progress)
         env = project_environment(tree, reader, start(), overrides)
         env = with_ignored(env, ignore, host, tree.root)
+        if is_set_up and (own := env.project) and own.installation and own.installation.stage:
+            env = replace(env, project=replace(own, installation=None))
         subject = subject_of(env, overrides, only_python, only_pypi)
         if resolve:
             from cudafit.api.project.resolving import with_pins_resolved

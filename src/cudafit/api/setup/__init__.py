@@ -143,7 +143,11 @@ def _carried_out(
     # The environment now has the Python, and the toolkit.
     rest = replace(overrides, python=None, cuda=None, cudnn=None)
     after = project(
-        site.offer.folder, rest, python=None if overrides.snapshot else python, host=site.active
+        site.offer.folder,
+        rest,
+        python=None if overrides.snapshot else python,
+        host=site.active,
+        is_set_up=True,
     )
     shell = site.host.variables.get("SHELL", "")
     activate = activation_line(site.workspace.prefix, shell, site.host.windows)

@@ -22,7 +22,7 @@ _CAUSES = (
     r"(?m)^.*(?:No space left on device|Disk quota exceeded).*",
     r"(?m)^.*(?:\b(?:fatal )?error\b ?[:#](?! (?:subprocess-exited|command '|ld returned))"
     r"|nvcc fatal|undefined reference to|cannot find -l|Killed signal"
-    r"|^\s*fatal: |CMake Error).*",
+    r"|^\s*fatal: |CMake Error.*\n).*",
     r"(?m)^.*\b\w*(?:Error|Exception): (?!Command|Error compiling).*",
     r"(?m)^.*(?:command not found|No such file|\*\*\* |ERROR: ).*",
 )

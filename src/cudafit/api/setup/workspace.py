@@ -29,7 +29,8 @@ def toolkit_links(arch: str) -> dict[str, str]:
     """conda spreads a toolkit over its prefix, and builds expect NVIDIA's layout at CUDA_HOME."""
     target = f"../targets/{'sbsa' if arch == 'aarch64' else 'x86_64'}-linux"
     libraries = dict.fromkeys(("lib", "lib64"), f"{target}/lib")
-    return {"bin": "../bin", "include": f"{target}/include", "nvvm": "../nvvm", **libraries}
+    same = {name: f"../{name}" for name in ("bin", "nvvm", "targets")}
+    return {**same, "include": f"{target}/include", **libraries}
 
 
 def targets_for(machine: Machine, stack: Stack, project: Project) -> list[Version]:
