@@ -10,6 +10,7 @@ from makers.environment import TAG
 from makers.systems import linux_only
 
 from cudafit.api.setup.holding import Holder
+from cudafit.api.setup.repairs import Repair
 from cudafit.apply.dated_index import DatedIndex
 from cudafit.apply.resolve import NoSolution
 from cudafit.model.project_setup import Wanted
@@ -36,7 +37,7 @@ def held(index, *listed, released=()):
     wanted = Wanted(tuple(parse_all(["torch==2.1.2"])), tuple(parse_all(listed)))
     uv = DatedIndex(sys.executable, os.environ | index.variables(), [], [])
     dates = datetime.date(2019, 6, 1), datetime.date(2023, 12, 14)
-    return Holder(uv, wanted, *dates, released, lambda text: None).hold()
+    return Holder(uv, wanted, *dates, Repair(released=released), lambda text: None).hold()
 
 
 def test_only_what_must_move_leaves_the_projects_date(index):

@@ -216,6 +216,14 @@ def test_a_failed_import_brings_what_it_lacks_or_is_named(learner):
     assert "train.py fails in helpers.py: ModuleNotFoundError" in notes(failed)
 
 
+@NEEDS_TORCH_2_6
+def test_a_name_that_the_code_takes_from_a_package_holds_that_package_further_back(learner):
+    learner.index.add("tqdm", "3.0", "2022-01-01", {"tqdm/__init__.py": "gone = 1\n"})
+    write(learner.project / "helpers.py", "from tqdm import gone\n")
+    done = set_up(learner)
+    assert done.setup["outcome"] == "ready" and "with an earlier tqdm" in notes(done)
+
+
 def test_what_cannot_be_set_up_is_refused_before_anything_changes(user):
     repository(user.project, {"train.py": "import torch\nprint 'old'\n"}, "2016-01-01")
     before = user.contents()

@@ -29,6 +29,8 @@ class SavedSetup(Struct, frozen=True, kw_only=True):
     """The Python packages that a failed step showed to be needed too."""
     released: tuple[str, ...] = ()
     """Those that a failed step showed to be too old at the project's date."""
+    earlier: tuple[str, ...] = ()
+    """Those that it showed to be too new."""
     pins: tuple[str, ...] = ()
     """Every Python package, as name==version."""
     resolved_at: datetime.date | None = None

@@ -7,12 +7,13 @@ back to its own earliest day, by telling uv to prefer that version.
 import datetime
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudafit.api.setup.repairs import Repair
 from cudafit.api.setup.wanted import BUILD_TOOLS
 from cudafit.apply.dated_index import CannotBuild, DatedIndex, Day
 from cudafit.apply.resolve import NoSolution
@@ -27,6 +28,7 @@ from cudafit.resolve.request import is_for_gpu
 _STEP = datetime.timedelta(days=122)
 # A package is taken to work with releases of its dependencies that are up to this much older.
 _REACH = datetime.timedelta(days=3 * 365)
+_EARLIER = datetime.timedelta(days=2 * 365)
 _THREADS = 6
 _MOST_TRIES = 200
 
@@ -47,11 +49,10 @@ class Holder:
         wanted: Wanted,
         date: datetime.date,
         stack_date: datetime.date,
-        released: Collection[str],
+        repair: Repair,
         log: Callable[[str], None],
     ) -> None:
-        """`released` are the packages that are not to be pulled back."""
-        self._index, self._date, self._released, self._log = index, date, released, log
+        self._index, self._date, self._repair, self._log = index, date, repair, log
         self._stack_date = max(date, stack_date)
         self._fixed = wanted.fixed
         self._open = [*wanted.listed, *wanted.limits]
@@ -199,7 +200,7 @@ class Holder:
         """A dependency is of its parents' time; where they differ, it is as old as they allow."""
         asked = {each.name: each for each in self._open if not each.is_constraint}
         parents = {n: [p for p, own in pinned.graph.items() if n in own] for n in pinned.graph}
-        kept = {*(r.name for r in self._fixed if is_for_gpu(r)), *self._released}
+        kept = {*(r.name for r in self._fixed if is_for_gpu(r)), *self._repair.released}
         dates = dict.fromkeys(kept, self._stack_date)
         preferred: dict[str, str] = {}
 
@@ -210,6 +211,8 @@ class Holder:
             wishes += [self._date, self._stack_date] if spec_of(name).usually_installed else []
             if name in BUILD_TOOLS or spec_of(name).backends or not wishes:
                 wishes = [self._stack_date]
+            if name in self._repair.earlier:
+                wishes = [self._date - _EARLIER]
             own = [r.specifier for r in self._requirements() if r.name == name and r.specifier]
             requirement = Requirement(name, ",".join(own))
             for day in _days(max(min(wishes), max(wishes) - _REACH)):

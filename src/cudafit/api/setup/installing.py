@@ -6,6 +6,7 @@ import tempfile
 from msgspec.structs import replace
 
 from cudafit.api.setup.holding import Holder
+from cudafit.api.setup.repairs import Repair
 from cudafit.api.setup.steps import Log, StepFailed
 from cudafit.api.setup.workspace import Workspace
 from cudafit.apply import conda
@@ -53,8 +54,9 @@ def held(
     wanted = wanted._replace(listed=(*listed, *added))
     index = DatedIndex(workspace.python, host.variables, site_options(wanted), _undated(wanted))
     newest = offer.stack.released or offer.date
+    repair = Repair(released=saved.released, earlier=saved.earlier)
     try:
-        found = Holder(index, wanted, offer.date, newest, saved.released, log.write).hold()
+        found = Holder(index, wanted, offer.date, newest, repair, log.write).hold()
     except NoSolution as error:
         raise StepFailed(
             f"uv finds no set of packages: {' '.join(str(error).split())[:600]}"

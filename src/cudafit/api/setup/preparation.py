@@ -174,7 +174,7 @@ def _with_stack(
         conda_asked=specs,
     )
     if (now.python, now.gpu_pins) != (saved.python, saved.gpu_pins):
-        now = replace(now, pins=(), resolved_at=None, built_later=(), released=())
+        now = replace(now, pins=(), resolved_at=None, built_later=(), released=(), earlier=())
     return now if specs == saved.conda_asked else replace(now, conda=())
 
 

@@ -33,9 +33,11 @@ class Repair(NamedTuple):
     added: tuple[str, ...] = ()
     released: tuple[str, ...] = ()
     """These are no longer held to the project's date."""
+    earlier: tuple[str, ...] = ()
+    """These are held to an earlier date, since the code that uses them is older than the rest."""
 
     def __bool__(self) -> bool:
-        return bool(self.conda or self.added or self.released)
+        return any(self)
 
     def without(self, done: "Repair") -> "Repair":
         pairs = zip(self, done, strict=True)
@@ -44,7 +46,8 @@ class Repair(NamedTuple):
     def __str__(self) -> str:
         adding = [f"with {listed((*self.conda, *self.added))}"] if self.conda or self.added else []
         newer = [f"with a later {listed(self.released)}"] if self.released else []
-        return " and ".join([*adding, *newer])
+        older = [f"with an earlier {listed(self.earlier)}"] if self.earlier else []
+        return " and ".join([*adding, *newer, *older])
 
 
 def repair_for(
@@ -56,10 +59,13 @@ def repair_for(
     )
     holders = (distributions_of(module)[:1] for module in _NO_MODULE.findall(log))
     absent = (name for own in holders for name in own if name not in installed)
+    by_package = [each for each in tracebacks if _IN_PACKAGE.search(" ".join(each[1][-1:]))]
+    by_project = [each for each in tracebacks if each not in by_package]
     return Repair(
         conda=tuple(filter(None, map(conda_package_with, files))),
         added=tuple(name for name in absent if not spec_of(name).has_gpu_code),
-        released=tuple(name for each in tracebacks for name in _blamed(*each, installed)),
+        released=tuple(name for each in by_package for name in _blamed(*each, installed)),
+        earlier=tuple(name for each in by_project for name in _blamed(*each, installed)),
     )
 
 
@@ -70,7 +76,8 @@ def _blamed(cause: str, files: Sequence[str], installed: Collection[str]) -> Ite
         return
     modules = [*_IN_PACKAGE.findall(" ".join(files[-1:])), *_FROM_MODULE.findall(cause)]
     for module in modules:
-        yield from (n for n in (*distributions_of(module), normalised(module)) if n in installed)
+        names = (*distributions_of(module), normalised(module))
+        yield from (name for name in names if name in installed and not spec_of(name).has_gpu_code)
 
 
 def repair_in(findings: Iterable[Finding]) -> Repair:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from cudafit.api.setup.repairs import Repair, repair_for, repair_in
 from cudafit.api.setup.steps import Log, StepFailed
 from cudafit.api.setup.work import Work
-from cudafit.catalog.specs import spec_of
 from cudafit.model.errors import InputError
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.project_setup import StepName, StepResult
@@ -29,15 +28,21 @@ class Run:
 
     def carry_out(self) -> bool:
         """Whether every step passed."""
+        site, passed = self._work.site, None
         for left in reversed(range(_MOST_REPAIRS + 1)):
             starts = {name: log.size() for name, log in self._logs.items()}
-            self._work.site.doubts = None
+            site.doubts = None
             name, failure = self._until_failure()
-            doubts = failure or self._work.site.doubts
+            doubts = failure or site.doubts
+            passed = passed if failure else (site.saved, len(self._repairs))
             text = self._logs[name].text(starts[name]) if doubts else ""
             findings = self._explained(text) if failure else ()
             if not (doubts and left and self._repaired(name, doubts, text, findings)):
                 break
+        if failure and passed:
+            self._say("That made it worse; going back to the versions that passed")
+            site.saved, self._repairs = passed[0], self._repairs[: passed[1]]
+            (name, failure), findings = self._until_failure(), ()
         # What the user's own code raises is named already, and so is a failure with no known cause.
         known = (f for f in findings if f.code not in ("program-error", "run-failed"))
         self.cause = next((each for each in known if each.severity == "error"), None)
@@ -79,9 +84,9 @@ class Run:
             return False
         installed = {*work.versions()}
         found = repair_for(text, failure.tracebacks, installed)
-        movable = tuple(each for each in found.released if not spec_of(each).has_gpu_code)
-        done = Repair((*saved.conda_asked, *saved.conda_added), saved.added, saved.released)
-        repair = found._replace(released=movable).without(done) or repair_in(findings).without(done)
+        moved = (*saved.released, *saved.earlier)
+        done = Repair((*saved.conda_asked, *saved.conda_added), saved.added, moved, moved)
+        repair = found.without(done) or repair_in(findings).without(done)
         if repair and (saved.python or not repair.added):
             work.repair(repair)
             self._say(f"The {name} failed; trying again {repair}")

@@ -59,9 +59,10 @@ class Work:
         saved = self.site.saved
         if repair.conda:
             saved = replace(saved, conda_added=(*saved.conda_added, *repair.conda), conda=())
-        if repair.added or repair.released:
+        if repair.added or repair.released or repair.earlier:
             added, released = (*saved.added, *repair.added), (*saved.released, *repair.released)
-            saved = replace(saved, added=added, released=released, pins=())
+            earlier = (*saved.earlier, *repair.earlier)
+            saved = replace(saved, added=added, released=released, earlier=earlier, pins=())
         self.site.saved = saved
 
     def claim(self) -> None:
@@ -100,7 +101,7 @@ class Work:
                 site.saved, site.offer, site.workspace, site.active, log
             )
             site.state.set("held", *notes)
-            site.record.write(SAVED, encoded(site.saved))
+        site.record.write(SAVED, encoded(site.saved))
         if not self.is_done("packages"):
             site.state.set("packages")
             self._say(f"Installing {len(site.saved.pins)} Python packages")
