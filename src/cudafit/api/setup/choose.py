@@ -191,8 +191,16 @@ def _python(offered: Sequence[Version], request: Request) -> Version | None:
     for versions in ranges:
         able = [each for each in able if overlap(versions, f"=={each}.*")] or able
     names = request.project.frameworks[:1] or [spec.name for spec in frameworks()]
-    usual = {python for name in names for python in _pythons(name, request.date - _LAG)}
+    usual = {python for name in names for python in _pythons(name, _time_of(name, request))}
     return max((each for each in able if each in usual), default=able[0] if able else None)
+
+
+def _time_of(name: str, request: Request) -> datetime.date:
+    """A project that pins an old framework has its other pins from that time too."""
+    stated, date = _stated(request.dependencies, name), request.date - _LAG
+    if matches("999", stated) or not has_builds(name):
+        return date
+    return min(date, release_dates(name).get(_home(name, stated, request.date)[0], date))
 
 
 def _stack(
