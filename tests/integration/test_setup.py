@@ -224,6 +224,15 @@ def test_a_name_that_the_code_takes_from_a_package_holds_that_package_further_ba
     assert done.setup["outcome"] == "ready" and "with an earlier tqdm" in notes(done)
 
 
+def test_the_gpu_code_of_installed_packages_is_not_taken_for_the_builds(user, nvcc):
+    user.index.add(
+        "tqdm", "4.0", "2018-01-01", {"tqdm/op.so": nvcc(".so", "-arch=sm_120").read_bytes()}
+    )
+    user.with_toolkit({"requirements.txt": "tqdm\n", "make.sh": "true nvcc op.cu\n", "op.cu": ""})
+    done = user.setup("--yes", "--python-version", PYTHON)
+    assert outcomes(done)["packages"] == "done" and "made nothing with GPU code" in notes(done)
+
+
 def test_what_cannot_be_set_up_is_refused_before_anything_changes(user):
     repository(user.project, {"train.py": "import torch\nprint 'old'\n"}, "2016-01-01")
     before = user.contents()

@@ -1,7 +1,6 @@
 """Runs the project's build commands, each only if its sources or compilers have changed."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,9 +16,6 @@ from cudafit.api.setup.workspace import job_count
 from cudafit.apply.made import is_build_output
 from cudafit.export.shell import line
 from cudafit.model.project_setup import BuildCommand
-
-# A file system's clock may be this coarse.
-_SECONDS = 2
 
 
 class Builds:
@@ -106,10 +102,10 @@ class Builds:
         if site.saved.pins:
             # A script's own pip must not replace what was chosen. pip would split a path at spaces.
             variables["PIP_CONSTRAINT"] = Path(site.workspace.path(PINS)).as_uri()
-        start, offset = time.time() - _SECONDS, log.size()
+        before, offset = self._candidates(), log.size()
         with site.record.watching():
             log.run(command.words, site.active, os.path.join(site.root, command.folder), variables)
-        products = [*products_among(dict.fromkeys(self._made_by(command, start)))]
+        products = [*products_among(dict.fromkeys(self._made_by(command, before)))]
         if command.makes_gpu_code and not any(each.binary.code for each in products):
             cause = first_error(log.text(offset))
             raise StepFailed(
@@ -117,16 +113,24 @@ class Builds:
             )
         return [each.path for each in products]
 
-    def _made_by(self, command: BuildCommand, start: float) -> Iterator[str]:
-        """After an interruption, some of it may be from the earlier run."""
+    def _candidates(self) -> dict[str, int]:
+        """The files that a build may have made, each with when it was written."""
         site = self._site
         paths = [os.path.join(site.root, path) for path in site.record.made]
         for folder, _, names in os.walk(site.workspace.site_packages(site.offer.stack.python)):
             paths += (
                 os.path.join(folder, name) for name in names if name.endswith((".so", ".pyd"))
             )
-        home = os.path.join(site.root, command.folder, "")
-        for path in filter(os.path.isfile, paths):
-            is_at_home = path.startswith(home) and not path.startswith(site.workspace.prefix)
-            if is_at_home or os.path.getmtime(path) >= start:
+        return {path: os.stat(path).st_mtime_ns for path in paths if os.path.isfile(path)}
+
+    def _made_by(self, command: BuildCommand, before: dict[str, int]) -> Iterator[str]:
+        """After an interruption, what is in its own folder may be from the earlier run."""
+        home, prefix = (
+            os.path.join(self._site.root, command.folder, ""),
+            self._site.workspace.prefix,
+        )
+        for path, written in self._candidates().items():
+            if before.get(path) != written or (
+                path.startswith(home) and not path.startswith(prefix)
+            ):
                 yield path
