@@ -179,3 +179,65 @@ def test_a_lock_that_names_a_folder_outside_the_project(examine):
 def test_a_command_for_windows_does_not_count_on_linux(examine, system, verdict):
     readme = f"## Install\n\n> ### {system}\n> ```\n> pip install torch==2.6.0\n> ```\n"
     assert examine({"README.md": readme, "requirements.txt": "torch"}, "V100").verdict == verdict
+
+
+ADAMW = "import torch\nfrom transformers import AdamW\n"
+DIFFUSERS = "import torch, diffusers\n"
+ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
+
+
+@pytest.mark.parametrize(
+    ("requirements", "files", "verdict"),
+    [
+        ("transformers", {"train.py": ADAMW}, "broken"),
+        ("transformers==4.49.0", {"train.py": ADAMW}, "fits"),
+        ("transformers", {"train.py": ADAMW, "transformers/__init__.py": ""}, "fits"),
+        ("transformers", {"unused.py": ADAMW}, "fits"),
+        ("transformers\nsentence-transformers==2.2.2", {"train.py": ADAMW}, "unknown"),
+        ("torchvision", {"train.py": ANTIALIAS}, "broken"),
+        ("diffusers==0.25.1", {"train.py": DIFFUSERS}, "broken"),
+        ("diffusers==0.25.1\nhuggingface_hub<0.26", {"train.py": DIFFUSERS}, "fits"),
+        ("torch==2.3.1\ndiffusers", {"train.py": DIFFUSERS}, "unknown"),
+        ("torch==2.3.1\ntransformers", {"train.py": "import torch, transformers"}, "broken"),
+        ("sklearn", {}, "broken"),
+        ("sklearn==0.0", {}, "fits"),
+    ],
+)
+def test_a_library_that_has_drifted(examine, requirements, files, verdict):
+    files = {"requirements.txt": f"torch<2.9\n{requirements}", **files}
+    assert examine(files).verdict == verdict
+
+
+def test_the_fix_and_the_plan_hold_a_library_back(examine):
+    files = {"requirements.txt": "torch<2.9\ntransformers", "train.py": ADAMW}
+    report = examine(files)
+    assert errors(report)[0].fixes[0].summary == "require transformers<4.50 in requirements.txt"
+    assert "transformers<4.50" in map(str, report.environment.project.requirements)
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"),
+    [
+        ("bitsandbytes\ntorchvision", "broken"),
+        ("accelerate\ntorchvision", "broken"),
+        ("torchvision\nbitsandbytes", "fits"),
+        ("bitsandbytes\ntorch==2.4.0", "fits"),
+        ("bitsandbytes==0.45.0", "fits"),
+    ],
+)
+def test_a_later_command_that_replaces_the_framework(examine, later, verdict):
+    steps = "pip install torch==2.4.0 torchvision==0.19.0\npip install -r requirements.txt"
+    readme = f"## Install\n\n```\nconda create -n a python=3.11\n{steps}\n```\n"
+    assert examine({"README.md": readme, "requirements.txt": later}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "version"), [("pyairports", "2.1.1"), ("lab", "3.1.dev7")])
+def test_a_lock_with_a_release_that_may_be_gone(examine, name, version):
+    entry = f'[[package]]\nname = "{name}"\nversion = "{version}"\n'
+    entry += 'source = { registry = "https://example.org/" }\n'
+    assert examine({"uv.lock": LOCK + entry}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
+def test_a_project_with_no_install_step(examine, gpu, verdict):
+    assert examine({}, gpu).verdict == verdict

@@ -18,11 +18,13 @@ from pathlib import Path
 
 import msgspec
 
+from cudafit.catalog.libraries import FOLDER, libraries
 from cudafit.catalog.tables import CATALOG
 from cudafit.model.ranges import matches, public
 from cudafit.model.version import Version
 from tools.harvest.index import Index
-from tools.names.compare import Change, Subject, additions, removals
+from tools.names.compare import Change, Subject, additions, removals, removed_files
+from tools.names.libraries import releases_table
 from tools.names.native_names import Headers
 from tools.names.python_names import Modules, really_import
 from tools.names.wheels import SERIES, Wheel, wheels_of
@@ -90,6 +92,13 @@ def _version_of(python: str) -> Version:
     return Version(said.split()[1]).cut(2)
 
 
+def _write_releases(index: Index, name: str, cache: Path) -> None:
+    head = f"# Written by `python -m tools.names`.\nchecked = {datetime.date.today()}\n"
+    rows = releases_table(index, name, _SUBJECTS[name], cache)
+    text = "".join([head, f'name = "{name}"\n', *rows])
+    (FOLDER / f"{name}-releases.toml").write_text(text, "utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description="Writes each package's removed.toml and added.toml."
@@ -103,9 +112,13 @@ def main() -> None:
     index, pythons = Index(), {_version_of(python): python for python in options.python}
     for name in options.subjects:
         subject = _SUBJECTS[name]
+        if name in libraries() and not subject.module:
+            _write_releases(index, name, options.cache)
+            continue
         usable = tuple(pythons) if subject.imported else ()
         series = [[*wheels_of(index, each, options.cache, usable)] for each in SERIES[name]]
         found = removals(subject, series, pythons)
+        found += removed_files(subject, series[-1], found)
         added = additions(subject, series) if subject.added_since else []
         for python in options.confirm if subject.module and not subject.imported else ():
             found, added = (_confirmed(subject, each, python) for each in (found, added))
@@ -114,6 +127,9 @@ def main() -> None:
         if not subject.module:
             # What comes with the toolkit is known by the toolkit's version.
             file, head = CATALOG / "nvidia/removed" / f"{name}.toml", f'{head}package = "cuda"\n'
+        elif name in libraries():
+            file, head = FOLDER / f"{name}.toml", f'{head}package = "{name}"\n'
+            _write_releases(index, name, options.cache)
         file.parent.mkdir(exist_ok=True)
         replacements = _replacements(subject, found, series[-1][-1])
         file.write_text(head + "".join(_table(subject, found, replacements)), "utf-8")

@@ -33,6 +33,11 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     structs: tuple[str, ...] = ()
     kept_in: str = ""
     kept_advice: str = ""
+    starts: tuple[str, ...] = ()
+    true_test: str = "(?!)"
+    refuses_before: dict[str, str] = {}
+    deep: str = "$^"
+    files: str = "$^"
     renamed: dict[str, str] = {}
     advice: dict[str, str] = {}
 
@@ -81,6 +86,18 @@ def removals(
     return [each for each in removed.values() if not _goes_with_its_module(each, removed)]
 
 
+def removed_files(subject: Subject, wheels: Sequence[Wheel], known: list[Change]) -> list[Change]:
+    """Modules whose names live on as words, since they moved into another package."""
+    found = [Modules(wheel.path, subject.module).names for wheel in wheels]
+    taken, removed = {each.name.text for each in known}, []
+    for at, (old, new) in enumerate(pairwise(wheels)):
+        for text in found[at].difference(*found[at + 1 :], taken):
+            if re.fullmatch(subject.files, text) and not re.search(subject.skipped, text):
+                limit = f"<{str(new.release).removesuffix('.0')}"
+                removed.append(Change(Name("name", text), limit, old, new))
+    return removed
+
+
 def additions(subject: Subject, series: Sequence[Sequence[Wheel]]) -> list[Change]:
     """The newest release's Python names of which no release before some point has a trace."""
     wheels = [wheel for each in series for wheel in each]
@@ -108,7 +125,9 @@ def _goes_with_its_module(change: Change, changes: dict[Name, Change]) -> bool:
 
 def _candidates(subject: Subject, wheel: Wheel) -> Iterator[Name]:
     if subject.module:
-        listed = Modules(wheel.path, subject.module).candidates(re.compile(subject.skipped))
+        listed = Modules(wheel.path, subject.module).candidates(
+            re.compile(subject.skipped), subject.deep
+        )
         yield from (Name("name", text) for text in listed)
     headers = Headers(wheel.path)
     yield from (Name("header", p) for p in headers.paths if re.fullmatch(subject.headers, p))

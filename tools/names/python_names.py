@@ -11,7 +11,7 @@ import re
 import subprocess
 import zipfile
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from cudafit.sources.project.imports import imports_in
@@ -101,6 +101,8 @@ class Modules:
         self._archive, self._root = zipfile.ZipFile(wheel), root
         self._files: dict[str, list[str]] = {}
         self._read: dict[str, Module] = {}
+        self._with_stars = cache(self._stars)
+        self._bound = cache(self._bindings)
         for member in self._archive.namelist():
             path = _public_path(re.sub(r"^[^/]+\.data/purelib/", "", member), "/")
             if path.endswith((".py", ".pyi", ".so", ".pyd")):
@@ -108,6 +110,10 @@ class Modules:
                 self._files.setdefault(name, []).append(member)
                 while name := name.rpartition(".")[0]:
                     self._files.setdefault(name, [])
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._files)
 
     def _module(self, name: str) -> Module:
         if name not in self._read:
@@ -117,7 +123,7 @@ class Modules:
             self._read[name] = Module(name, is_package, text.replace("\r", ""))
         return self._read[name]
 
-    def _with_stars(self, name: str) -> tuple[list[Module], bool]:
+    def _stars(self, name: str) -> tuple[list[Module], bool]:
         """It and the modules that it takes everything from, and whether that is all it has."""
         names, is_whole = [name], True
         if f"{name}._C._VariableFunctions" in self._files:
@@ -132,10 +138,17 @@ class Modules:
                 names += [source] if source in self._files and source not in names else []
         return [*map(self._module, names)], is_whole or name == self._root
 
+    def _bindings(self, name: str) -> tuple[dict[str, list[str]], set[str]]:
+        """What it and its stars import, and all their words."""
+        imported: dict[str, list[str]] = {}
+        modules, _ = self._with_stars(name)
+        for alias, meanings in (pair for module in modules for pair in module.imported.items()):
+            imported.setdefault(alias, []).extend(meanings)
+        return imported, set().union(*(module.words for module in modules))
+
     def _inner(self, name: str, part: str) -> list[str]:
         """The modules that an attribute of a module may be."""
-        modules, _ = self._with_stars(name)
-        bound = (each for module in modules for each in module.imported.get(part, ()))
+        bound = self._bound(name)[0].get(part, ())
         return [each for each in dict.fromkeys((*bound, f"{name}.{part}")) if each in self._files]
 
     def has(self, dotted: str) -> bool:
@@ -144,13 +157,13 @@ class Modules:
     def _has(self, name: str, parts: list[str]) -> bool:
         if not parts:
             return True
-        modules, is_whole = self._with_stars(name)
+        _, is_whole = self._with_stars(name)
         inner = self._inner(name, parts[0])
         if inner:
             return any(self._has(each, parts[1:]) for each in inner)
-        return not is_whole or any(parts[0] in module.words for module in modules)
+        return not is_whole or parts[0] in self._bound(name)[1]
 
-    def candidates(self, skipped: re.Pattern[str]) -> Iterator[str]:
+    def candidates(self, skipped: re.Pattern[str], deep: str = "$^") -> Iterator[str]:
         children: dict[str, list[str]] = {}
         for name in self._files:
             above, _, last = name.rpartition(".")
@@ -165,7 +178,8 @@ class Modules:
             for part in (each for each in own if each.isidentifier() and each[0] != "_"):
                 if not skipped.search(full := f"{dotted}.{part}"):
                     yield full
-                    inner = self._inner(name, part) if full.count(".") < _DEPTH else []
+                    is_entered = full.count(".") < _DEPTH or re.fullmatch(deep, full)
+                    inner = self._inner(name, part) if is_entered else []
                     # A module that another merely imports is listed under its own name.
                     waiting += ((full, each) for each in inner[:1] if _is_home(full, each))
 

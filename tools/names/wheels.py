@@ -37,6 +37,17 @@ SERIES = {
     "tensorflow": (Series(("tensorflow",), ">=1.12,<2.2"), Series(("tensorflow-cpu",), ">=2.1")),
     "keras": (Series(("keras",)),),
     "numpy": (Series(("numpy",), ">=1.16"),),
+    "transformers": (Series(("transformers",), ">=3"),),
+    "diffusers": (Series(("diffusers",), ">=0.7"),),
+    "huggingface-hub": (Series(("huggingface-hub",), ">=0.8"),),
+    "pytorch-lightning": (Series(("pytorch-lightning",), ">=0.8"),),
+    "timm": (Series(("timm",), ">=0.3"),),
+    "peft": (Series(("peft",), ">=0.2"),),
+    "trl": (Series(("trl",), ">=0.7"),),
+    "librosa": (Series(("librosa",), ">=0.8"),),
+    "albumentations": (Series(("albumentations",), ">=0.5"),),
+    "scipy": (Series(("scipy",), ">=0.19"),),
+    "pillow": (Series(("pillow",), ">=5"),),
     "cuda": (
         Series(("nvidia-cuda-runtime-cu11", "nvidia-cuda-runtime-cu12", "nvidia-cuda-runtime")),
     ),
@@ -54,7 +65,7 @@ def first_of_each_minor(index: Index, series: Series) -> Iterator[Listed]:
     seen = set()
     for name in series.distributions:
         for listed in index.releases(name, series.platform):
-            release = Version(listed.version.partition(".post")[0]).cut(2)
+            release = minor_of(listed)
             if release not in seen and matches(listed.version, series.versions):
                 seen.add(release)
                 yield listed
@@ -68,16 +79,25 @@ def wheels_of(
         if pythons:
             usable = (each for each in listed.wheels if each.pythons[-1] in pythons)
             listed = listed._replace(wheels=tuple(usable))
-        folder = cache / f"{listed.name}-{listed.version}-{listed.platform.os}"
-        if not any(folder.glob("*.whl")):
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                wheel = index.at_hand(listed.wheels[0]) or index.download(listed, Path(scratch))
-                copy = Path(scratch, "copy")
-                (shutil.copyfile if pythons else _copy_text)(wheel, copy)
-                folder.mkdir(exist_ok=True)
-                copy.rename(folder / wheel.name)
-        release = Version(listed.version.partition(".post")[0]).cut(2)
-        yield Wheel(release, next(folder.glob("*.whl")))
+        yield Wheel(minor_of(listed), cached(index, listed, cache, whole=bool(pythons)))
+
+
+def minor_of(listed: Listed) -> Version:
+    return Version(listed.version.partition(".post")[0]).cut(2)
+
+
+def cached(index: Index, listed: Listed, cache: Path, whole: bool) -> Path:
+    """A pure wheel is always kept whole, since it is smaller than its text."""
+    folder = cache / f"{listed.name}-{listed.version}-{listed.platform.os}"
+    if not any(folder.glob("*.whl")):
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            wheel = index.at_hand(listed.wheels[0]) or index.download(listed, Path(scratch))
+            copy = Path(scratch, "copy")
+            is_whole = whole or wheel.name.endswith("-any.whl")
+            (shutil.copyfile if is_whole else _copy_text)(wheel, copy)
+            folder.mkdir(exist_ok=True)
+            copy.rename(folder / wheel.name)
+    return next(folder.glob("*.whl"))
 
 
 def _copy_text(wheel: Path, copy: Path) -> None:

@@ -38,12 +38,17 @@ def _holders() -> dict[str, list[str]]:
     return found
 
 
+@cache
+def requirements_by_name() -> dict[str, list[str]]:
+    return {name: own.split() for name, _, _, own in _rows()}
+
+
 def with_requirements(distributions: Iterable[str]) -> dict[str, bool]:
     """These and all that they bring, each with whether its own requirements are known.
 
     Those are of one recent release, and an older one may require others.
     """
-    requires = {name: own.split() for name, _, _, own in _rows()}
+    requires = requirements_by_name()
     found: dict[str, bool] = {}
     waiting = [*distributions]
     while waiting:

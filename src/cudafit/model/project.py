@@ -179,6 +179,9 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     central_modules: frozenset[str] = frozenset()
     """Those of them that most entry points import as they start."""
     uses: tuple[ApiUse, ...] = ()
+    libraries: tuple[str, ...] = ()
+    """Those of the catalog's libraries that the reached code imports."""
+    library_uses: tuple[ApiUse, ...] = ()
     gpu_packages: tuple[str, ...] = ()
     """The other packages with GPU code that it requires."""
     mixed_implementations: tuple[tuple[str, Location], ...] = ()

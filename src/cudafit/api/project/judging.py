@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudafit.api.fixes import add_fixes, with_commands
+from cudafit.api.project.drift import drift_of
 from cudafit.api.project.own_way import OwnWay, in_image, judge_own_way, needs_framework_first
 from cudafit.catalog.lookup import has_builds
 from cudafit.catalog.specs import family_name, package_name, spec_of
@@ -97,13 +98,14 @@ def _planned(
 
     own, nvcc = env.project or Project(), env.machine.tool("nvcc")
     requirements = requirements_of((*own_way.written.choice.dependencies, *way.further))
-    own = replace(own, requirements=requirements)
+    drift = drift_of(own, way, own_way.written)
+    own = replace(own, requirements=drift.applied_to(requirements))
     plan, problems = plan_project(
         own, target, nvcc.version if nvcc and own.compiles else None, own_way
     )
     brought = {spec_of(each.name).import_name for each in own_way.written.environment.packages}
     unlisted, unseen = unlisted_imports(own, way, brought) if way.path else ([], [])
-    problems += unlisted
+    problems += (*own_way.later_problems, *drift.problems, *unlisted)
     problems += needs_framework_first(own_way.written, way, plan)
     if plan.setup is None:
         # Whichever alternative is taken, it will not be with these packages.
@@ -122,7 +124,7 @@ def _planned(
         packages=plan.environment.packages,
         project=replace(own, is_planned=True, cxx11=None),
         assumed=(f"The packages are those {source}, and are not read from disk.", *own_way.assumed),
-        gaps=(*gaps, *own_way.gaps, *unjudged, *unseen),
+        gaps=(*gaps, *own_way.gaps, *unjudged, *unseen, *drift.gaps),
     )
     return Subject(planned, (*problems, *before), plan, own_way)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudafit.api.project.later_steps import replacement_of
 from cudafit.catalog.lookup import build_for_pin
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.compat.cuda import driver_cuda_version, nvcc_matches
@@ -15,7 +16,7 @@ from cudafit.model.credentials import without_credentials
 from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap, Location
 from cudafit.model.machine import Driver, Tool
-from cudafit.model.manifest import MACHINE, Choice, Dependency, Installation, Stage
+from cudafit.model.manifest import Choice, Dependency, Installation, Stage
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
 from cudafit.model.project import Project
@@ -26,13 +27,14 @@ from cudafit.resolve.request import Target
 from cudafit.resolve.served import has_sites
 from cudafit.resolve.written import Written, as_written
 from cudafit.rules.phrases import listed
-from cudafit.rules.project.code import CodeNeedsOtherVersion
+from cudafit.rules.project.code import CodeNeedsOtherVersion, unmet
 from cudafit.rules.project.installation import (
     BuildNeedsItsIndex,
     BuildsBeforeItsFramework,
     DriverBelowRequirement,
     IndexLacksRelease,
 )
+from cudafit.rules.project.libraries import LaterStepReplacesFramework
 from cudafit.rules.project.pins import WrittenBuildDoesNotFit
 from cudafit.sources.project.manifests.pixi import DRIVER
 
@@ -46,6 +48,8 @@ class OwnWay(NamedTuple):
     """Those of this machine's nvcc, which a plan may share."""
     gaps: tuple[Gap, ...]
     assumed: tuple[str, ...]
+    later_problems: tuple[Problem, ...] = ()
+    """Those of installing in several commands, which a plan with the same builds does not have."""
 
     @property
     def is_stated(self) -> bool:
@@ -84,7 +88,8 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
     for choice in way.choices:
         if (found := _judged(env, project, way, choice, target)).passes:
             gaps = _left_to_the_reader(env, project, way, found, target)
-            return found._replace(gaps=(*found.gaps, *gaps))
+            later = _replaced_later(env, project, way, found.written, target)
+            return found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
         first = first or found
     assert first
     return first
@@ -93,17 +98,35 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
 def _left_to_the_reader(
     env: Environment, project: Project, way: Installation, own_way: OwnWay, target: Target
 ) -> Iterator[Gap]:
-    """Where its list lacks the framework, the build that pip takes by itself has to work."""
+    """Where nothing installs the framework, the build that pip takes by itself has to work."""
     listed_there = own_way.written.choice.dependencies
-    has_list = any(each.origin == "listed" and each.name not in MACHINE for each in listed_there)
-    if own_way.is_stated or not (has_list and project.frameworks):
+    if own_way.is_stated or not project.frameworks:
         return
     name = project.frameworks[0]
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     plain = Dependency(next(described, Requirement(name, origin=Location(way.path, None, name))))
     if not _judged(env, project, way, Choice((*listed_there, plain)), target).passes:
-        text = f"{way.path} does not install {name}, and a plain `pip install {plain.requirement}` "
-        yield Gap(f"{text}beside it would not work here. The plan below does.", "package")
+        text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
+        yield Gap(
+            f"{text}{plain.requirement}` would not work here. The plan below does.", "package"
+        )
+
+
+def _replaced_later(
+    env: Environment, project: Project, way: Installation, written: Written, target: Target
+) -> Iterator[Problem]:
+    is_by_pip = way.installer in ("pip", "conda", "docker") and not way.lock
+    if not (found := is_by_pip and replacement_of(project, written, target)):
+        return
+    target = target._replace(python=written.environment.python.version)
+    after = _judged(env, project, way, found.choice, target)
+    name = found.need.name
+    if version := after.written.version(name):
+        works = after.passes and not unmet(project, name, version)
+        stale = next(iter(found.left_behind), None) if works else None
+        if stale or not works:
+            facts = (found.pin, found.later, found.release, found.need)
+            yield LaterStepReplacesFramework(*facts, version, stale)
 
 
 def _judged(

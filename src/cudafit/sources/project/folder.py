@@ -24,6 +24,7 @@ from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree, is_side
 from cudafit.sources.project.usage import Usage
 from cudafit.sources.project.whole_list import with_local_packages, with_the_rest
+from cudafit.sources.project.withdrawn import withdrawn_from
 
 _GUIDE = r"(?i)[^/]+|docs?/install\.\w+"
 _SHEBANG = re.compile(rb"#!.*\b(?:ba|z|da)?sh\b")
@@ -120,7 +121,8 @@ class ProjectReader:
                 steps = {way.path: blanked(tree.tidy_text(way.path), "docker")}
             others = (each for pair in steps.items() for each in cloned_builds(*pair, own_names))
             doubts = (f"{each} also builds {each.text}, which was not judged." for each in others)
-            way = replace(way, doubts=(*way.doubts, *doubts))
+            gone = withdrawn_from(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
+            way = replace(way, doubts=(*way.doubts, *doubts, *gone))
         project = with_limits(with_installation(project, way, usage), tree, usage)
         way = project.installation or Installation(installer="pip", path="", choices=(Choice(()),))
         return replace(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from cudafit.catalog.images import cuda_image
+from cudafit.catalog.libraries import libraries
 from cudafit.catalog.specs import family_name, is_watched, spec_of
 from cudafit.model.manifest import MACHINE, Choice, Dependency, Installation, Manifest, Stage
 from cudafit.model.ranges import exact_version, matches, overlap, public
@@ -99,7 +100,7 @@ def _by_manifest(
     naming = (c for c in commands if any(named_manifest(f, manifests) is manifest for f in c.files))
     command = next(naming, None)
     choices = []
-    for first in _from_readme(commands, lambda each: each in MACHINE or is_watched(each)):
+    for first in _from_readme(commands, _bears_on_verdict):
         for choice in manifest.choices:
             listed = of_files(command, manifests) if command else choice.dependencies
             steps = (listed, first) if manifest.installer == "conda" else (first, listed)
@@ -110,6 +111,10 @@ def _by_manifest(
     )
     choices += (Choice(each.choices[0].dependencies, ("-r", each.path)) for each in variants)
     return replace(way, choices=tuple(choices))
+
+
+def _bears_on_verdict(name: str) -> bool:
+    return name in MACHINE or is_watched(name) or name in libraries()
 
 
 def _locked(lock: Manifest, source: Manifest) -> Iterator[Choice]:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from cudafit.catalog.libraries import libraries
 from cudafit.catalog.specs import package_name, spec_of
 from cudafit.model.api_use import PYTHON_2, TOOLKIT, ApiUse
 from cudafit.model.evidence import Gap
@@ -20,7 +21,7 @@ from cudafit.sources.project.name_uses import (
     native_spots,
     python_spots,
 )
-from cudafit.sources.project.needed_modules import central_modules, needed_modules
+from cudafit.sources.project.needed_modules import central_modules, held_modules, needed_modules
 from cudafit.sources.project.python_2 import is_python_3, old_syntax
 from cudafit.sources.project.reach import Reach
 from cudafit.sources.project.tree import Tree
@@ -46,20 +47,34 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
     reach = Reach(tree, usage.files, uses_framework)
     asserted = [use for use in _asserted(tree, usage, reach) if _is_relevant(use.package, project)]
     found = (*python_spots(tree, usage, reach), *native_spots(tree, usage))
-    spots = [spot for spot in found if _is_relevant(spot.row.package, project)]
+    used = _libraries(tree, usage, reach) if project.frameworks else ()
+    spots = [s for s in found if s.row.package in used or _is_relevant(s.row.package, project)]
     spots = [*_without_leftovers(spots, asserted, project, usage)]
     spots = _without_moot_additions(spots, asserted)
     uses = [*asserted, *_uses(spots)]
-    tree.gaps += _set_aside(spots, uses)
+    tree.gaps += _set_aside([spot for spot in spots if spot.row.package not in used], uses)
     needed = needed_modules(tree, usage.files, reach, usage.compiled_modules)
     return replace(
         project,
         imports=tuple(usage.importers),
         needed_modules=needed,
         central_modules=central_modules(needed, usage.files, reach),
-        uses=(*uses, *_python_2(project, tree, usage, reach)),
+        uses=(
+            *(use for use in uses if use.package not in used),
+            *_python_2(project, tree, usage, reach),
+        ),
+        libraries=used,
+        library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),
     )
+
+
+def _libraries(tree: Tree, usage: Usage, reach: Reach) -> tuple[str, ...]:
+    """Without those of which the project holds a copy."""
+    reached = (own for path, own in usage.packages.items() if path in reach.reached)
+    imported = sorted(libraries().keys() & set().union(*reached))
+    held = set(held_modules(tree)) if imported else set()
+    return tuple(name for name in imported if libraries()[name].module not in held)
 
 
 def _is_relevant(package: str, project: Project) -> bool:
@@ -69,6 +84,8 @@ def _is_relevant(package: str, project: Project) -> bool:
         return project.compiles
     if package == "python":
         return bool(used)
+    if package in libraries():
+        return False
     if spec.backends or spec.usually_installed:
         return bool(used)
     return (spec.builds_on or package) in used

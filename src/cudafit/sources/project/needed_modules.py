@@ -32,7 +32,7 @@ def needed_modules(
                 for module in (top_level(name.full) for name in names):
                     first.setdefault(module, Location(path, line, module))
     foreign = [name for name in first if name and not is_standard(name)]
-    held = {*_held(tree), *_built(tree), *compiled} if foreign else set()
+    held = {*held_modules(tree), *_built(tree), *compiled} if foreign else set()
     own = (name for name in foreign if name.partition(".")[0] not in held)
     return tuple(first[name] for name in own if not name.endswith(_GENERATED))
 
@@ -54,7 +54,7 @@ def central_modules(
     )
 
 
-def _held(tree: Tree) -> Iterator[str]:
+def held_modules(tree: Tree) -> Iterator[str]:
     """Scripts change the search path, so a module counts wherever it lies. But a package's
     utils/torch.py is only named after what it deals with."""
     paths = tree.of("python", "artifact")

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from cudafit.catalog.facts import Api, api_of, apis, modules_with_apis, packages_by_module
+from cudafit.catalog.libraries import library_modules, library_names
 from cudafit.sources.project.imports import Import, Name, imports_in
 from cudafit.sources.project.python_lines import Context, logical_lines
 from cudafit.sources.project.statements import blanked
@@ -29,9 +30,36 @@ class NameUse(NamedTuple):
     context: Context
 
 
+@cache
+def followed_modules() -> dict[str, str]:
+    """Each top-level module whose names are known, with its package."""
+    return packages_by_module() | library_modules()
+
+
+@cache
+def _known(name: str) -> tuple[str, Api] | None:
+    """The longest known name that a dotted name starts with, and its row."""
+    if not (names := library_names(name.partition(".")[0])):
+        return api_of(name)
+    while name and name not in names:
+        name = name.rpartition(".")[0]
+    return (name, names[name]) if name else None
+
+
+@cache
+def _holds_names(module: str) -> bool:
+    return module in modules_with_apis() or module in _holders(module.partition(".")[0])
+
+
+@cache
+def _holders(top: str) -> frozenset[str]:
+    parts = {(*name.split(".")[:-1],) for name in library_names(top)}
+    return frozenset(".".join(each[: end + 1]) for each in parts for end in range(len(each)))
+
+
 def followed(imports: Iterable[Import]) -> list[Name]:
     names = (name for statement in imports for name in statement.names)
-    return [name for name in names if name.full.partition(".")[0] in packages_by_module()]
+    return [name for name in names if name.full.partition(".")[0] in followed_modules()]
 
 
 def aliases_of(names: Iterable[Name], code: str) -> dict[str, str]:
@@ -41,7 +69,7 @@ def aliases_of(names: Iterable[Name], code: str) -> dict[str, str]:
         meanings.setdefault(name.alias, set()).add(name.meaning)
     assigned = set(re.findall(r"(?m)^[ \t]*(\w+) *= ", code))
     plain = ((alias, own) for alias, (own, *others) in meanings.items() if not others)
-    known = ((alias, own) for alias, own in plain if own.partition(".")[0] in packages_by_module())
+    known = ((alias, own) for alias, own in plain if own.partition(".")[0] in followed_modules())
     return {alias: own for alias, own in known if alias not in assigned}
 
 
@@ -50,7 +78,7 @@ def seeming_names(text: str, names: list[Name]) -> set[str]:
     dotted = {name.full for name in names}
     for module, pattern in _searches((name.alias, name.meaning) for name in names):
         dotted.update(module + rest for rest in set(pattern.findall(text)))
-    found = {known[0] for known in map(api_of, dotted) if known}
+    found = {known[0] for known in map(_known, dotted) if known}
     return found | {name for name, _ in _attributes(names) if name in text}
 
 
@@ -75,7 +103,7 @@ def name_uses(text: str) -> Iterator[NameUse]:
     named = [(each.offset, name.full) for each in imports for name in followed([each])]
     for module, pattern in _searches(aliases.items()):
         named += ((found.start(), module + found[1]) for found in pattern.finditer(code))
-    spots = [(at, *known) for at, name in named if (known := api_of(name))]
+    spots = [(at, *known) for at, name in named if (known := _known(name))]
     for name, row in _attributes(followed(imports)):
         matches = re.finditer(rf"(?<!self)\.{name}\b(?! *= )", code)
         spots += ((found.start(), name, row) for found in matches)
@@ -93,13 +121,13 @@ def name_uses(text: str) -> Iterator[NameUse]:
 
 
 def _attributes(names: list[Name]) -> list[tuple[str, Api]]:
-    packages = {packages_by_module()[name.full.partition(".")[0]] for name in names}
+    packages = {followed_modules()[name.full.partition(".")[0]] for name in names}
     return [(name, row) for name, row in apis("attribute").items() if row.package in packages]
 
 
 def _searches(aliases: Iterable[tuple[str, str]]) -> list[tuple[str, re.Pattern[str]]]:
     """Each module that holds known names, with a pattern for what is taken through its alias."""
-    own = [pair for pair in dict.fromkeys(aliases) if pair[1] in modules_with_apis()]
+    own = [pair for pair in dict.fromkeys(aliases) if _holds_names(pair[1])]
     return [(module, _through(alias)) for alias, module in own[:_MOST_ALIASES]]
 
 

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from functools import cache
 
-from cudafit.catalog.facts import packages_by_module
 from cudafit.catalog.specs import PackageSpec, SecondImplementation, spec_of, specs
 from cudafit.model.evidence import Location
 from cudafit.sources.project import native_names, python_2, python_names
@@ -72,7 +71,8 @@ class Usage:
             self.restored.update(python_names.defined_names(text, names))
         if not names:
             return
-        self.packages[path] = own = {packages_by_module()[n.full.partition(".")[0]] for n in names}
+        modules = python_names.followed_modules()
+        self.packages[path] = own = {modules[n.full.partition(".")[0]] for n in names}
         self.importers.update(name for name in sorted(own) if spec_of(name).import_name)
         if seeming:
             self.python_names[path] = seeming

@@ -1,0 +1,86 @@
+"""Packages without GPU code whose releases drop names that projects use, such as transformers.
+
+A library's names are a table of their own, which is loaded only if a project imports that library.
+"""
+
+from functools import cache
+
+import msgspec
+
+from cudafit.catalog.facts import Api
+from cudafit.catalog.tables import CATALOG, Row, load
+from cudafit.model.version import Version
+
+FOLDER = CATALOG / "library"
+
+
+class Library(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    module: str
+    held_by: str = ""
+    """A package whose pin may hold it back, by requirements that were not read."""
+
+
+class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a release cannot be imported without, although its metadata does not say so."""
+
+    package: str
+    versions: str
+    name: str = ""
+    """The name that it uses. Without one, it tests the version itself."""
+
+
+class LibraryRelease(Row, frozen=True, kw_only=True):
+    """A minor release, as read from its last wheel."""
+
+    name: str
+    first: str
+    last: str
+    pythons: tuple[Version, Version]
+    """The oldest and the newest."""
+    requires: tuple[str, ...] = ()
+    """Those on other libraries, and on the packages of the catalog."""
+    made_for: tuple[str, ...] = ()
+    """The frameworks that its extras of the same name require."""
+    needs: tuple[Need, ...] = ()
+
+
+class Withdrawn(Row, frozen=True, kw_only=True):
+    """Releases that projects ask for, and that the usual index does not give."""
+
+    name: str
+    versions: str = ""
+    what: str
+    """It follows the name in a sentence."""
+    instead: str
+    successor: str = ""
+    """The package that a plan takes in its place."""
+
+
+@cache
+def libraries() -> dict[str, Library]:
+    """By name. Each stands before those that it requires."""
+    return {each.name: each for each in load("library_list", Library)}
+
+
+@cache
+def library_modules() -> dict[str, str]:
+    return {each.module: each.name for each in libraries().values()}
+
+
+@cache
+def library_names(module: str) -> dict[str, Api]:
+    """By full name. Empty for a module that is not a library's."""
+    rows = load(library_modules()[module], Api) if module in library_modules() else ()
+    return {f"{row.under}.{name}": row for row in rows for name in row.names.split()}
+
+
+@cache
+def library_releases(name: str) -> tuple[LibraryRelease, ...]:
+    """Newest first."""
+    return load(f"{name}-releases", LibraryRelease)[::-1]
+
+
+@cache
+def withdrawn() -> dict[str, Withdrawn]:
+    return {row.name: row for row in load("withdrawn", Withdrawn)}

@@ -1,0 +1,104 @@
+"""Libraries whose releases have drifted from a project's code, or from its other packages."""
+
+from cudafit.catalog.libraries import Need, Withdrawn
+from cudafit.model.action import Fix
+from cudafit.model.api_use import ApiUse
+from cudafit.model.environment import Environment
+from cudafit.model.problem import Description
+from cudafit.model.requirement import Requirement
+from cudafit.rules.phrases import declared
+from cudafit.rules.project.code import ProgramProblem, asks_for, edits
+from cudafit.rules.project.uses import porting, use_facts
+
+
+def _require(limit: Requirement, pins: tuple[Requirement, ...]) -> Fix:
+    where = f" in {pins[0].origin.path}" if pins else ""
+    return Fix(f"require {limit}{where}", (), edits(pin.origin for pin in pins))
+
+
+class LibraryLacksName(ProgramProblem, frozen=True):
+    version: str
+    pins: tuple[Requirement, ...]
+    uses: tuple[ApiUse, ...]
+    limit: Requirement
+
+    def describe(self, env: Environment) -> Description:
+        name, first = self.limit.name, self.uses[0].locations[0].text
+        return Description(
+            f"a fresh install gets {name} {self.version}, which no longer has {first}",
+            [*map(asks_for, self.pins), *use_facts(self.uses)],
+            "So the code fails with an ImportError or AttributeError.",
+            [_require(self.limit, self.pins), Fix(f"port the code{porting(self.uses)}")],
+        )
+
+
+class LibraryNeedsOtherVersion(ProgramProblem, frozen=True):
+    name: str
+    version: str
+    need: Need
+    other_version: str
+    source: str
+    pins: tuple[Requirement, ...]
+    """The project's requirements on the two packages."""
+    limit: Requirement
+
+    def describe(self, env: Environment) -> Description:
+        own, need = f"{self.name} {self.version}", self.need
+        why = f"uses {need.name} as it is imported, which needs" if need.name else "accepts only"
+        facts = [
+            *map(asks_for, self.pins),
+            declared(f"{own} {why} {need.package}{need.versions}. Its metadata does not say so."),
+            declared(f"Source: {self.source}.", detail=True),
+        ]
+        return Description(
+            f"a fresh install gets {own} and {need.package} {self.other_version}, which clash",
+            facts,
+            f"So the install succeeds, and {self.name} then fails.",
+            [_require(self.limit, tuple(p for p in self.pins if p.name == self.limit.name))],
+        )
+
+
+class ReleaseIsWithdrawn(ProgramProblem, frozen=True):
+    requirement: Requirement
+    row: Withdrawn
+    code = "no-matching-wheel"
+
+    def describe(self, env: Environment) -> Description:
+        own, row = self.requirement, self.row
+        return Description(
+            f"{own} can no longer be installed",
+            [
+                asks_for(own),
+                declared(f"{row.name} {row.what}."),
+                declared(f"Source: {row.source}.", detail=True),
+            ],
+            "So installing the requirements fails.",
+            [Fix(row.instead, (), edits([own.origin]))],
+        )
+
+
+class LaterStepReplacesFramework(ProgramProblem, frozen=True):
+    """pip heeds only the requirements of the command that it is running."""
+
+    pin: Requirement
+    later: Requirement
+    release: str
+    need: Requirement
+    replacement: str
+    left_behind: str | None
+    """A package that stays as it was built for the pin. Without one, the replacement fails here."""
+
+    def describe(self, env: Environment) -> Description:
+        pin, later = self.pin, self.later
+        facts = [
+            asks_for(pin),
+            later.origin.fact(f"then asks for {later.origin.text}, in a command without that pin"),
+            declared(f"That gives {later.name} {self.release}, which requires {self.need}."),
+        ]
+        effect = f"So pip installs {pin.name} {self.replacement}, "
+        if self.left_behind:
+            effect += f"for which the {self.left_behind} that stays was not built."
+        else:
+            effect += "which does not work here."
+        fix = Fix(f"add {pin} to the same list as {later.name}", (), edits([later.origin]))
+        return Description(f"installing {later.name} replaces {pin}", facts, effect, [fix])

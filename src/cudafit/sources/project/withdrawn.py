@@ -1,0 +1,28 @@
+"""The releases in a lock file that their index has deleted, or deletes in time."""
+
+import re
+from collections.abc import Iterator
+
+from cudafit.catalog.libraries import withdrawn
+from cudafit.model.credentials import without_credentials
+from cudafit.model.ranges import matches
+
+_ENTRY = re.compile(
+    r'\nname = "([\w.-]+)"\nversion = "([^"\n]+)"(?:\nsource = \{ registry = "([^"\n]+)")?'
+)
+_MOST_DOUBTS = 3
+
+
+def withdrawn_from(path: str, text: str) -> list[str]:
+    """A lock names each file's address, which may outlive the listing, so these are only doubts."""
+    return [*dict.fromkeys(_doubts(path, text))][:_MOST_DOUBTS]
+
+
+def _doubts(path: str, text: str) -> Iterator[str]:
+    for name, version, index in _ENTRY.findall(text):
+        start = f"{path} locks {name} {version}"
+        if (row := withdrawn().get(name)) and matches(version, row.versions):
+            yield f"{start}, and {name} {row.what}. Whether the lock still installs is not known."
+        elif ".dev" in version and index and not re.search(r"/simple/?$", index):
+            site = without_credentials(index)
+            yield f"{start}, a development build. Whether {site} still has it is not known."
