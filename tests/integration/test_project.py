@@ -187,7 +187,7 @@ def test_ptx_serves_a_later_gpu_only_if_the_driver_can_compile_it(examine):
 
 def test_torch_builds_for_the_list_in_the_shell(examine):
     files = {"setup.py": "import torch\nCUDAExtension()", "op.cu": ""}
-    assert examine(files, cuda="12.4").report.verdict == "fits"
+    assert codes(examine(files, cuda="12.4").report) == []
     found = examine(cuda="12.4", variables={"TORCH_CUDA_ARCH_LIST": "9.0"})
     assert ("Env:" if WINDOWS else "unset ") + "TORCH_CUDA_ARCH_LIST" in said(
         found, "arch-flag-mismatch"

@@ -183,6 +183,7 @@ def test_a_command_for_windows_does_not_count_on_linux(examine, system, verdict)
 
 ADAMW = "import torch\nfrom transformers import AdamW\n"
 DIFFUSERS = "import torch, diffusers\n"
+TRAINER = "import torch, pytorch_lightning as pl\npl.Trainer(logger=f(a), {})\n"
 ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
 
 
@@ -199,6 +200,8 @@ ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
         ("diffusers==0.25.1\nhuggingface_hub<0.26", {"train.py": DIFFUSERS}, "fits"),
         ("torch==2.3.1\ndiffusers", {"train.py": DIFFUSERS}, "unknown"),
         ("torch==2.3.1\ntransformers", {"train.py": "import torch, transformers"}, "broken"),
+        ("pytorch-lightning", {"train.py": TRAINER.format("gpus=1")}, "broken"),
+        ("pytorch-lightning", {"train.py": TRAINER.format("devices=f(gpus=1)")}, "fits"),
         ("sklearn", {}, "broken"),
         ("sklearn==0.0", {}, "fits"),
     ],
@@ -241,3 +244,16 @@ def test_a_lock_with_a_release_that_may_be_gone(examine, name, version):
 @pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
 def test_a_project_with_no_install_step(examine, gpu, verdict):
     assert examine({}, gpu).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("rest", "verdict"),
+    [
+        ("", "unknown"),
+        ("- mkl=2023.1", "fits"),
+        ("- mkl=2023.1\n- torchvision\n- pip: [accelerate]", "unknown"),
+    ],
+)
+def test_what_conda_leaves_open(examine, rest, verdict):
+    start = "channels: [pytorch]\ndependencies:\n- python=3.11\n- pytorch\n"
+    assert examine({"environment.yml": start + rest}).verdict == verdict

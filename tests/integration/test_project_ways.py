@@ -292,7 +292,7 @@ def test_a_source_holds_only_where_its_marker_does(examine, marker, expected):
         ({"requirements.txt": "jax", "train.py": "import jax"}, ["cpu-only-build"]),
         ({"requirements.txt": "jax[cuda12]", "train.py": "import jax"}, []),
         ({"README.md": "## Requirements\nPyTorch 1.4"}, ["gpu-too-new"]),
-        ({"README.md": "## Requirements\nPyTorch 1.4~1.10"}, []),
+        ({"README.md": "## Requirements\nPyTorch 1.4~1.13"}, []),
         (
             {
                 "Dockerfile": "FROM python:3.11\nRUN cd / && pip install torch==2.6.0\n"

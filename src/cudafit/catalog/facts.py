@@ -98,8 +98,9 @@ class CxxAbi(PackageRow, frozen=True, kw_only=True):
 class Api(PackageRow, frozen=True, kw_only=True):
     """Names that only these versions have. A dotted name covers everything below it."""
 
-    kind: Literal["name", "attribute", "header", "symbol", "field", "pattern"] = "name"
-    """The first two are Python's. A field is written after its struct and a dot."""
+    kind: Literal["name", "attribute", "keyword", "header", "symbol", "field", "pattern"] = "name"
+    """The first three are Python's. A keyword is `under` its callable, and is known only of a
+    library. A field is written after its struct and a dot."""
     under: str = ""
     """The module that holds the names."""
     names: str

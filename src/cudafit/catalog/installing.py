@@ -14,6 +14,8 @@ class Channel(Row, frozen=True, kw_only=True):
     versions: str
     cpu_packages: tuple[str, ...]
     """The conda packages that choose its CPU build."""
+    fails_with: str = ""
+    """A requirement for the releases of a conda package that its builds allow, and fail with."""
 
 
 class Newest(Row, frozen=True, kw_only=True):

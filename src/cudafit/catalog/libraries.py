@@ -71,8 +71,17 @@ def library_modules() -> dict[str, str]:
 @cache
 def library_names(module: str) -> dict[str, Api]:
     """By full name. Empty for a module that is not a library's."""
-    rows = load(library_modules()[module], Api) if module in library_modules() else ()
+    rows = (row for row in _rows(module) if row.kind == "name")
     return {f"{row.under}.{name}": row for row in rows for name in row.names.split()}
+
+
+@cache
+def library_keywords(module: str) -> tuple[Api, ...]:
+    return tuple(row for row in _rows(module) if row.kind == "keyword")
+
+
+def _rows(module: str) -> tuple[Api, ...]:
+    return load(library_modules()[module], Api) if module in library_modules() else ()
 
 
 @cache

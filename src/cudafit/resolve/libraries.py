@@ -26,7 +26,8 @@ def libraries_as_written(
 ) -> dict[str, Taken]:
     """The newest of each that the pins and the other libraries allow. `used` are imported."""
     asked = [each for each in dependencies if not each.requirement.is_constraint]
-    there = {*with_requirements(each.name for each in asked), *used}
+    brought = with_requirements(each.name for each in asked)
+    there = {*brought, *used}
     there -= {each.name for each in asked if each.requirement.url}
     ranges: dict[str, list[str]] = {}
     for each in dependencies:
@@ -45,6 +46,8 @@ def libraries_as_written(
             version = _version_in(release, allowed)
             is_sure = exact_version(allowed)
             unless = "" if is_sure else next(_holders(name, asked), "")
+            # Where nothing installs it, the README's prose may well name a release.
+            unless = unless if name in brought else "your own install"
             found[name] = Taken(release, version, pins, unless)
             for need in parse_requirements(release.requires):
                 ranges.setdefault(need.name, []).append(need.specifier)

@@ -49,7 +49,8 @@ def drift_of(project: Project, way: Installation, written: Written) -> Drift:
     if way.lock or python is None or not project.frameworks:
         return Drift()
     own = written.choice.dependencies
-    further = (each for each in way.further if each.name in libraries())
+    stated = (each for each in way.further if each.requirement.origin not in project.needed_modules)
+    further = (each for each in stated if each.name in libraries())
     taken = libraries_as_written((*own, *further), project.libraries, python)
     if way.stage:
         # The base image may hold a release already, which pip then keeps.
@@ -111,7 +112,8 @@ def _of_import(
             text += f"install may get {name} {own.version} with {other} {versions[other]}."
             yield Drift((), (Gap(text, "program"),), (limit,))
         else:
-            listed = (d.requirement for d in written.choice.dependencies if d.name in (name, other))
+            theirs = (d.requirement for d in written.choice.dependencies if d.name == other)
+            listed = dict.fromkeys((*own.pins, *theirs))
             facts = (name, own.version, need, versions[other], own.release.source, (*listed,))
             yield Drift((LibraryNeedsOtherVersion(*facts, limit),), (), (limit,))
     if not (needs or _is_pinned(own)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudafit.api.project.later_steps import replacement_of
+from cudafit.catalog.installing import channel_of
 from cudafit.catalog.lookup import build_for_pin
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.compat.cuda import driver_cuda_version, nvcc_matches
@@ -20,8 +21,8 @@ from cudafit.model.manifest import Choice, Dependency, Installation, Stage
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
 from cudafit.model.project import Project
-from cudafit.model.ranges import exact_version, intersect, matches, public
-from cudafit.model.requirement import Requirement
+from cudafit.model.ranges import exact_version, intersect, matches, overlap, public
+from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.resolve.served import has_sites
@@ -87,7 +88,8 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
     first = None
     for choice in way.choices:
         if (found := _judged(env, project, way, choice, target)).passes:
-            gaps = _left_to_the_reader(env, project, way, found, target)
+            gaps = [*_left_to_the_reader(env, project, way, found, target)]
+            gaps += _of_conda(project, way, found.written)
             later = _replaced_later(env, project, way, found.written, target)
             return found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
         first = first or found
@@ -110,6 +112,27 @@ def _left_to_the_reader(
         yield Gap(
             f"{text}{plain.requirement}` would not work here. The plan below does.", "package"
         )
+
+
+def _of_conda(project: Project, way: Installation, written: Written) -> Iterator[Gap]:
+    """Without a lock, what conda's solver takes beside the framework is not known."""
+    name, own = next(iter(project.frameworks), ""), written.choice.dependencies
+    first = next((each for each in written.asked.get(name, ()) if each.channels), None)
+    package = next((p for p in written.environment.packages if family_name(p.name) == name), None)
+    if way.lock or first is None or package is None:
+        return
+    upstream = channel_of(name)
+    if package.installer != "conda":
+        for each in [d for d in own if d.channels and spec_of(d.name).builds_on == name][:1]:
+            text = f"pip replaces conda's {name} with {package.version}. Whether it also replaces "
+            yield Gap(f"{text}conda's {each.name} is not known.", "package")
+    elif upstream and upstream.channel in first.channels and "+cuda" not in package.version:
+        for bad in parse_requirements((upstream.fails_with,)) if upstream.fails_with else ():
+            if overlap(
+                bad.specifier, *(d.requirement.specifier for d in own if d.name == bad.name)
+            ):
+                text = f"{name} from the {upstream.channel} channel cannot be imported with {bad}, "
+                yield Gap(f"{text}and {way.path} does not rule that out.", "package")
 
 
 def _replaced_later(

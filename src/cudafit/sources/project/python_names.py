@@ -9,13 +9,15 @@ from functools import cache
 from typing import NamedTuple
 
 from cudafit.catalog.facts import Api, api_of, apis, modules_with_apis, packages_by_module
-from cudafit.catalog.libraries import library_modules, library_names
+from cudafit.catalog.libraries import library_keywords, library_modules, library_names
 from cudafit.sources.project.imports import Import, Name, imports_in
 from cudafit.sources.project.python_lines import Context, logical_lines
 from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import line_at
 
 _MOST_ALIASES = 50
+_LONGEST_CALL = 5000
+_IN_CALL = re.compile(r"[][(){}]|(?<![\w.])(\w+) *=(?!=)")
 _SETS_MODULE = re.compile(
     r"""sys\.modules(?:\[|\.setdefault\()\s*["']([\w.]+)["']\s*(?:\] *= |,)"""
 )
@@ -79,6 +81,7 @@ def seeming_names(text: str, names: list[Name]) -> set[str]:
     for module, pattern in _searches((name.alias, name.meaning) for name in names):
         dotted.update(module + rest for rest in set(pattern.findall(text)))
     found = {known[0] for known in map(_known, dotted) if known}
+    found.update(name for _, name, _ in _keywords(text, names))
     return found | {name for name, _ in _attributes(names) if name in text}
 
 
@@ -107,6 +110,7 @@ def name_uses(text: str) -> Iterator[NameUse]:
     for name, row in _attributes(followed(imports)):
         matches = re.finditer(rf"(?<!self)\.{name}\b(?! *= )", code)
         spots += ((found.start(), name, row) for found in matches)
+    spots += _keywords(code, followed(imports))
     asked = set(_ASKS_FOR.findall(text))
     spots = sorted(
         (spot for spot in spots if spot[1].rpartition(".")[2] not in asked), reverse=True
@@ -118,6 +122,33 @@ def name_uses(text: str) -> Iterator[NameUse]:
             is_optional = context.is_conditional and row.versions.startswith(">")
             if not (context.is_guarded or is_optional):
                 yield NameUse(name, row, line_at(code, at), context)
+
+
+def _keywords(code: str, names: list[Name]) -> Iterator[tuple[int, str, Api]]:
+    """Each argument that a library's later releases refuse, with where it stands."""
+    own = (name for name in names if name.full.partition(".")[0] in library_modules())
+    for alias, meaning in [*dict.fromkeys((n.alias, n.meaning) for n in own)][:_MOST_ALIASES]:
+        for row in library_keywords(meaning.partition(".")[0]):
+            if not f"{row.under}.".startswith(f"{meaning}."):
+                continue
+            called = re.escape(alias + row.under.removeprefix(meaning))
+            for call in re.finditer(rf"{called}(?<![\w.]{called})\(", code):
+                given = (
+                    each for each in _arguments(code, call.end()) if each[1] in row.names.split()
+                )
+                yield from ((each.start(), f"{row.under}({each[1]}=)", row) for each in given)
+
+
+def _arguments(code: str, start: int) -> Iterator[re.Match[str]]:
+    """The keywords of one call, without those of the calls inside it."""
+    depth = 0
+    for found in _IN_CALL.finditer(code, start, start + _LONGEST_CALL):
+        if not found[1]:
+            depth += 1 if found[0] in "([{" else -1
+        if depth < 0:
+            return
+        if found[1] and depth == 0:
+            yield found
 
 
 def _attributes(names: list[Name]) -> list[tuple[str, Api]]:
