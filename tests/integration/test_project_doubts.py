@@ -202,6 +202,7 @@ ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
         ("torch==2.3.1\ntransformers", {"train.py": "import torch, transformers"}, "broken"),
         ("pytorch-lightning", {"train.py": TRAINER.format("gpus=1")}, "broken"),
         ("pytorch-lightning", {"train.py": TRAINER.format("devices=f(gpus=1)")}, "fits"),
+        ("pytorch-lightning==1.7.7", {}, "unknown"),
         ("sklearn", {}, "broken"),
         ("sklearn==0.0", {}, "fits"),
     ],
@@ -257,3 +258,36 @@ def test_a_project_with_no_install_step(examine, gpu, verdict):
 def test_what_conda_leaves_open(examine, rest, verdict):
     start = "channels: [pytorch]\ndependencies:\n- python=3.11\n- pytorch\n"
     assert examine({"environment.yml": start + rest}).verdict == verdict
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "broken"), ("torchvision", "fits")])
+def test_the_newest_torch_does_not_bring_numpy(examine, more, verdict):
+    files = {"requirements.txt": f"torch\n{more}", "train.py": "import torch, numpy"}
+    assert examine(files).verdict == verdict
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "broken"), ("torchvision", "fits")])
+def test_a_later_remedy_has_to_replace_all_that_goes_together(examine, more, verdict):
+    remedy = f"pip install torch {more} --index-url https://download.pytorch.org/whl/cu121"
+    readme = f"## Install\n\n```\npip install -r requirements.txt\n{remedy}\n```\n"
+    files = {"README.md": readme, "requirements.txt": "torch\ntorchvision"}
+    assert examine(files, "V100").verdict == verdict
+
+
+def test_the_projects_own_address_and_a_command_for_macs_raise_no_doubt(examine):
+    steps = "pip install git+https://example.org/a/demo.git\n"
+    steps += "pip install --pre torch --index-url https://download.pytorch.org/whl/nightly/cpu"
+    files = {"README.md": f"## Install\n\n```\n{steps}\n```\n", "pyproject.toml": PROJECT}
+    assert examine(files).verdict == "fits"
+
+
+def test_a_folder_with_its_own_readme_and_requirements_sets_no_limit(examine):
+    files = {"README.md": "python train.py", "requirements.txt": "torch\nnumpy"}
+    files |= {"b/run.sh": "python fit.py", "b/fit.py": "import torch, numpy\nnumpy.RankWarning"}
+    assert examine(files).verdict == "broken"
+    assert examine({**files, "b/README.md": "B", "b/requirements.txt": "torch"}).verdict == "fits"
+
+
+def test_a_conda_range_with_spaces(examine):
+    conda = "channels: [conda-forge]\ndependencies:\n- python>=3.8, < 3.10\n- pip: [torch]"
+    assert str(examine({"environment.yml": conda}).environment.python.version) == "3.9"

@@ -53,6 +53,8 @@ class Withdrawn(Row, frozen=True, kw_only=True):
     what: str
     """It follows the name in a sentence."""
     instead: str
+    is_certain: bool = True
+    """False if only some releases of pip refuse it, which does not bear on a lock file."""
     successor: str = ""
     """The package that a plan takes in its place."""
 

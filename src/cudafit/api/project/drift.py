@@ -76,12 +76,18 @@ def _is_pinned(taken: Taken) -> bool:
 
 
 def _withdrawn(written: Written) -> Iterator[Drift]:
+    pips = (d.requirement.specifier for d in written.choice.dependencies if d.name == "pip")
+    chooses_pip = not matches("999", intersect(pips))
     for each in written.choice.dependencies:
         own, row = each.requirement, withdrawn().get(each.name)
         is_plain = not (each.channels or each.sites or own.url or own.is_constraint)
         if row and is_plain and matches(newest_allowed(own.specifier) or "", row.versions):
-            limits = parse_requirements((row.successor,)) if row.successor else ()
-            yield Drift((ReleaseIsWithdrawn(own, row),), (), limits)
+            if row.is_certain:
+                limits = parse_requirements((row.successor,)) if row.successor else ()
+                yield Drift((ReleaseIsWithdrawn(own, row),), (), limits)
+            elif not chooses_pip:
+                text = f"{own.origin} asks for {own}, which {row.what}; {row.instead}."
+                yield Drift((), (Gap(text, "program"),))
 
 
 def _of_code(project: Project, name: str, taken: Taken) -> Iterator[Drift]:

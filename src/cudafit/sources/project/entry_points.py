@@ -48,6 +48,11 @@ class EntryPoints:
         manifests = _shallowest(path for path in listings if path.endswith(_INSTALLS))
         # What lies deeper belongs to some part, such as a demo or a data set's preparation.
         scripts = (p for p in tree.of("shell", "batch", "make", "docker") if p.count("/") < 2)
+        if self.documented:
+            # A folder with its own README and requirements is a project of its own.
+            lists = (p for p in tree.of("listing") if p.endswith("/requirements.txt"))
+            apart = {*map(posixpath.dirname, lists)} & {*map(posixpath.dirname, tree.of("readme"))}
+            scripts = (p for p in scripts if posixpath.dirname(p) not in apart)
         mains = (p for p in self._by_name["__main__.py"] if p.removeprefix("src/").count("/") < 2)
         self.programs = {
             *self.documented,

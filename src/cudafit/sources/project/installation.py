@@ -100,7 +100,9 @@ def _by_manifest(
     naming = (c for c in commands if any(named_manifest(f, manifests) is manifest for f in c.files))
     command = next(naming, None)
     choices = []
-    for first in _from_readme(commands, _bears_on_verdict):
+    later = commands[commands.index(command) + 1 :] if command else ()
+    usual = [c for c in commands if not _is_for_others(c, manifest, any(c is x for x in later))]
+    for first in _from_readme(usual, _bears_on_verdict):
         for choice in manifest.choices:
             listed = of_files(command, manifests) if command else choice.dependencies
             steps = (listed, first) if manifest.installer == "conda" else (first, listed)
@@ -111,6 +113,22 @@ def _by_manifest(
     )
     choices += (Choice(each.choices[0].dependencies, ("-r", each.path)) for each in variants)
     return replace(way, choices=tuple(choices))
+
+
+def _is_for_others(command: Command, manifest: Manifest, comes_later: bool) -> bool:
+    """Whether the README's command is no way to get the framework that the manifest lists.
+
+    It is for other hardware. Or it comes after the manifest, and replaces the framework without
+    the packages that were built for the first one.
+    """
+    listed = {family_name(each.name): each for each in manifest.requirements}
+    own = [d for d in command.dependencies if spec_of(d.name).kind == "framework"]
+    if not own or family_name(own[0].name) not in listed:
+        return False
+    names = {family_name(each.name) for each in command.dependencies}
+    left = (spec_of(n) for n, r in listed.items() if not (n in names or exact_version(r.specifier)))
+    splits = any(spec.released_with_framework and spec.builds_on in names for spec in left)
+    return (comes_later and splits) or any("nightly/cpu" in site for site in own[0].sites)
 
 
 def _bears_on_verdict(name: str) -> bool:

@@ -66,6 +66,7 @@ def with_local_packages(
     unread = (each.path for each in used if not each.is_whole)
     doubts = [f"Some of the requirements in {path} could not be read." for path in unread]
     moving = (each for each in addresses if _is_moving(each) and not way.lock)
+    moving = (each for each in moving if not _is_of(each, by_folder.get("")))
     doubts += (f"What {each} requires today is not known." for each in dict.fromkeys(moving))
     doubts += (
         f"{each} lies outside the project, and was not read." for each in dict.fromkeys(outside)
@@ -83,6 +84,12 @@ def with_local_packages(
 def _is_moving(address: str) -> bool:
     """A repository's latest commit may have come to need another framework than the project's."""
     return "git+" in address and not re.search(r"@(?!master|main)[\w.-]+(?:#.*)?$", address)
+
+
+def _is_of(address: str, manifest: Manifest | None) -> bool:
+    """A README often installs the project itself from its address."""
+    name = re.split(r"\.git\b|[@#]", address.rstrip("/").rpartition("/")[2])[0]
+    return manifest is not None and normalised(name) == manifest.name
 
 
 def _is_used(manifest: Manifest, way: Installation) -> bool:
@@ -119,11 +126,17 @@ def with_the_rest(
     listed |= {word for name in (*listed, *further) for word in name.split("-")}
     stated = (each.name for each in way.choices[0].dependencies if each.name not in MACHINE)
     brought = {} if way.lock else with_requirements([*stated, *further])
+    # The newest torch does not bring NumPy, although nearly every other package does.
+    is_whole = _takes_newest(way) and all(brought.values())
+    is_bare = is_whole and any(spec_of(name).kind == "framework" for name in brought)
     unnamed = []
     for module in imported:
         names = [family_name(each) for each in distributions_of(module.text)]
         if {*names, normalised(module.text)}.isdisjoint({*listed, *further}):
-            is_usual = any(spec_of(name).usually_installed or name in brought for name in names)
+            is_usual = any(
+                name in brought or (spec_of(name).usually_installed and not is_bare)
+                for name in names
+            )
             unnamed += [] if is_usual else [module]
             for name in distributions_of(module.text)[:1]:
                 own = Requirement(name, origin=module)
@@ -134,7 +147,7 @@ def with_the_rest(
         way,
         further=tuple(further.values()),
         unnamed_imports=tuple(unnamed),
-        is_closed=is_locked or (_takes_newest(way) and all(brought.values())),
+        is_closed=is_locked or is_whole,
     )
 
 

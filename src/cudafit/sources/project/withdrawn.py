@@ -21,7 +21,7 @@ def withdrawn_from(path: str, text: str) -> list[str]:
 def _doubts(path: str, text: str) -> Iterator[str]:
     for name, version, index in _ENTRY.findall(text):
         start = f"{path} locks {name} {version}"
-        if (row := withdrawn().get(name)) and matches(version, row.versions):
+        if (row := withdrawn().get(name)) and row.is_certain and matches(version, row.versions):
             yield f"{start}, and {name} {row.what}. Whether the lock still installs is not known."
         elif ".dev" in version and index and not re.search(r"/simple/?$", index):
             site = without_credentials(index)

@@ -60,7 +60,7 @@ def from_specs(lines: Iterable[Location], channels: Sequence[str]) -> list[Depen
 
 
 def _from_spec(line: Location, channels: tuple[str, ...]) -> Dependency | None:
-    found = _SPEC.fullmatch(line.text.strip())
+    found = _SPEC.fullmatch(re.sub(r"(?<=[,<>]) +|(?<=[<>]=) +", "", line.text.strip()))
     if found is None:
         # A range that is not understood is no limit.
         found = _SPEC.match(re.split(r"[\s<>=!~\[]", line.text.strip())[0])
