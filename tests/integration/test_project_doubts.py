@@ -203,6 +203,9 @@ ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
         ("pytorch-lightning", {"train.py": TRAINER.format("gpus=1")}, "broken"),
         ("pytorch-lightning", {"train.py": TRAINER.format("devices=f(gpus=1)")}, "fits"),
         ("pytorch-lightning==1.7.7", {}, "unknown"),
+        ("datasets==2.12.0", {}, "unknown"),
+        ("datasets==2.12.0\npyarrow==12.0.0", {}, "fits"),
+        ("tensorboard==2.3.0", {}, "unknown"),
         ("sklearn", {}, "broken"),
         ("sklearn==0.0", {}, "fits"),
     ],
@@ -291,3 +294,8 @@ def test_a_folder_with_its_own_readme_and_requirements_sets_no_limit(examine):
 def test_a_conda_range_with_spaces(examine):
     conda = "channels: [conda-forge]\ndependencies:\n- python>=3.8, < 3.10\n- pip: [torch]"
     assert str(examine({"environment.yml": conda}).environment.python.version) == "3.9"
+
+
+def test_a_version_in_prose_is_left_to_the_reader_beside_a_listed_extension(examine):
+    readme = "## Requirements\n\nPython 3.6, PyTorch 1.9.0\n"
+    assert examine({"README.md": readme, "requirements.txt": "torchvision"}).verdict == "unknown"

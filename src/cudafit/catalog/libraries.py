@@ -59,6 +59,20 @@ class Withdrawn(Row, frozen=True, kw_only=True):
     """The package that a plan takes in its place."""
 
 
+class Uncapped(Row, frozen=True, kw_only=True):
+    """Old releases that fail with the newest release of something that they bring."""
+
+    name: str
+    versions: str
+    needs: str
+    pythons: str
+    """Those for which pip finds a release that is too new."""
+
+
+def uncapped() -> tuple[Uncapped, ...]:
+    return load("uncapped", Uncapped)
+
+
 @cache
 def libraries() -> dict[str, Library]:
     """By name. Each stands before those that it requires."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.libraries import libraries, library_releases, withdrawn
+from cudafit.catalog.libraries import libraries, library_releases, uncapped, withdrawn
 from cudafit.catalog.specs import family_name
 from cudafit.model.evidence import Gap
 from cudafit.model.manifest import Installation
@@ -59,7 +59,7 @@ def drift_of(project: Project, way: Installation, written: Written) -> Drift:
         }
     versions = {family_name(p.name): public(p.version) for p in written.environment.packages}
     versions |= {name: each.version for name, each in taken.items()}
-    found = [*_withdrawn(written)]
+    found = [*_withdrawn(written), *_uncapped(written, str(python))]
     for name, each in taken.items():
         found += _of_code(project, name, each)
         if name in project.libraries:
@@ -88,6 +88,21 @@ def _withdrawn(written: Written) -> Iterator[Drift]:
             elif not chooses_pip:
                 text = f"{own.origin} asks for {own}, which {row.what}; {row.instead}."
                 yield Drift((), (Gap(text, "program"),))
+
+
+def _uncapped(written: Written, python: str) -> Iterator[Drift]:
+    """Whether the program imports it, and whether another package sets the cap, is not known."""
+    own = [each.requirement for each in written.choice.dependencies if not each.channels]
+    every = [*own, *written.environment.requirements]
+    every += (r for p in written.environment.packages for r in parse_requirements(p.requires))
+    for row in (row for row in uncapped() if matches(python, row.pythons)):
+        pins = [each for each in own if each.name == row.name]
+        newest = newest_allowed(intersect(each.specifier for each in pins)) or ""
+        (need,) = parse_requirements((row.needs,))
+        top = newest_allowed(intersect(each.specifier for each in every if each.name == need.name))
+        if matches(newest, row.versions) and not matches(top or "0", need.specifier):
+            text = f"{pins[0].origin} asks for {pins[0]}, which can be imported only with {need}. "
+            yield Drift((), (Gap(f"{text}No file sets that limit.", "program"),), (need,))
 
 
 def _of_code(project: Project, name: str, taken: Taken) -> Iterator[Drift]:

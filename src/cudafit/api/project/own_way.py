@@ -102,9 +102,10 @@ def _left_to_the_reader(
 ) -> Iterator[Gap]:
     """Where nothing installs the framework, the build that pip takes by itself has to work."""
     listed_there = own_way.written.choice.dependencies
-    if own_way.is_stated or not project.frameworks:
+    name = next(iter(project.frameworks), "")
+    origins = {each.origin for each in listed_there if family_name(each.name) == name}
+    if not name or (own_way.is_stated and origins != {"described"}):
         return
-    name = project.frameworks[0]
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     plain = Dependency(next(described, Requirement(name, origin=Location(way.path, None, name))))
     if not _judged(env, project, way, Choice((*listed_there, plain)), target).passes:
