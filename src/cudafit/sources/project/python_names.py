@@ -16,6 +16,7 @@ from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import line_at
 
 _MOST_ALIASES = 50
+_MOST_NAMES = 200
 _LONGEST_CALL = 5000
 _IN_CALL = re.compile(r"[][(){}]|(?<![\w.])(\w+) *=(?!=)")
 _SETS_MODULE = re.compile(
@@ -81,7 +82,8 @@ def seeming_names(text: str, names: list[Name]) -> set[str]:
     for module, pattern in _searches((name.alias, name.meaning) for name in names):
         dotted.update(module + rest for rest in set(pattern.findall(text)))
     found = {known[0] for known in map(_known, dotted) if known}
-    found.update(name for _, name, _ in _keywords(text, names))
+    for _, name, _ in _keywords(text, names):
+        found.add(name)
     return found | {name for name, _ in _attributes(names) if name in text}
 
 
@@ -126,17 +128,20 @@ def name_uses(text: str) -> Iterator[NameUse]:
 
 def _keywords(code: str, names: list[Name]) -> Iterator[tuple[int, str, Api]]:
     """Each argument that a library's later releases refuse, with where it stands."""
-    own = (name for name in names if name.full.partition(".")[0] in library_modules())
-    for alias, meaning in [*dict.fromkeys((n.alias, n.meaning) for n in own)][:_MOST_ALIASES]:
-        for row in library_keywords(meaning.partition(".")[0]):
-            if not f"{row.under}.".startswith(f"{meaning}."):
-                continue
-            called = re.escape(alias + row.under.removeprefix(meaning))
-            for call in re.finditer(rf"{called}(?<![\w.]{called})\(", code):
-                given = (
-                    each for each in _arguments(code, call.end()) if each[1] in row.names.split()
-                )
+    for name in names[:_MOST_NAMES]:
+        for pattern, row in _calls(name.alias, name.meaning):
+            for call in pattern.finditer(code):
+                given = (a for a in _arguments(code, call.end()) if a[1] in row.names.split())
                 yield from ((each.start(), f"{row.under}({each[1]}=)", row) for each in given)
+
+
+@cache
+def _calls(alias: str, meaning: str) -> list[tuple[re.Pattern[str], Api]]:
+    """How each callable with such arguments is called through this alias."""
+    rows = library_keywords(meaning.partition(".")[0])
+    own = (row for row in rows if f"{row.under}.".startswith(f"{meaning}."))
+    called = ((re.escape(alias + row.under.removeprefix(meaning)), row) for row in own)
+    return [(re.compile(rf"{text}(?<![\w.]{text})\("), row) for text, row in called]
 
 
 def _arguments(code: str, start: int) -> Iterator[re.Match[str]]:
