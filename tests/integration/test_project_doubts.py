@@ -179,3 +179,123 @@ def test_a_lock_that_names_a_folder_outside_the_project(examine):
 def test_a_command_for_windows_does_not_count_on_linux(examine, system, verdict):
     readme = f"## Install\n\n> ### {system}\n> ```\n> pip install torch==2.6.0\n> ```\n"
     assert examine({"README.md": readme, "requirements.txt": "torch"}, "V100").verdict == verdict
+
+
+ADAMW = "import torch\nfrom transformers import AdamW\n"
+DIFFUSERS = "import torch, diffusers\n"
+TRAINER = "import torch, pytorch_lightning as pl\npl.Trainer(logger=f(a), {})\n"
+ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
+
+
+@pytest.mark.parametrize(
+    ("requirements", "files", "verdict"),
+    [
+        ("transformers", {"train.py": ADAMW}, "broken"),
+        ("transformers==4.49.0", {"train.py": ADAMW}, "fits"),
+        ("transformers", {"train.py": ADAMW, "transformers/__init__.py": ""}, "fits"),
+        ("transformers", {"unused.py": ADAMW}, "fits"),
+        ("transformers\nsentence-transformers==2.2.2", {"train.py": ADAMW}, "unknown"),
+        ("torchvision", {"train.py": ANTIALIAS}, "broken"),
+        ("diffusers==0.25.1", {"train.py": DIFFUSERS}, "broken"),
+        ("diffusers==0.25.1\nhuggingface_hub<0.26", {"train.py": DIFFUSERS}, "fits"),
+        ("torch==2.3.1\ndiffusers", {"train.py": DIFFUSERS}, "unknown"),
+        ("torch==2.3.1\ntransformers", {"train.py": "import torch, transformers"}, "broken"),
+        ("pytorch-lightning", {"train.py": TRAINER.format("gpus=1")}, "broken"),
+        ("pytorch-lightning", {"train.py": TRAINER.format("devices=f(gpus=1)")}, "fits"),
+        ("pytorch-lightning==1.7.7", {}, "unknown"),
+        ("datasets==2.12.0", {}, "unknown"),
+        ("datasets==2.12.0\npyarrow==12.0.0", {}, "fits"),
+        ("tensorboard==2.3.0", {}, "unknown"),
+        ("sklearn", {}, "broken"),
+        ("sklearn==0.0", {}, "fits"),
+    ],
+)
+def test_a_library_that_has_drifted(examine, requirements, files, verdict):
+    files = {"requirements.txt": f"torch<2.9\n{requirements}", **files}
+    assert examine(files).verdict == verdict
+
+
+def test_the_fix_and_the_plan_hold_a_library_back(examine):
+    files = {"requirements.txt": "torch<2.9\ntransformers", "train.py": ADAMW}
+    report = examine(files)
+    assert errors(report)[0].fixes[0].summary == "require transformers<4.50 in requirements.txt"
+    assert "transformers<4.50" in map(str, report.environment.project.requirements)
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"),
+    [
+        ("bitsandbytes\ntorchvision", "broken"),
+        ("accelerate\ntorchvision", "broken"),
+        ("torchvision\nbitsandbytes", "fits"),
+        ("bitsandbytes\ntorch==2.4.0", "fits"),
+        ("bitsandbytes==0.45.0", "fits"),
+    ],
+)
+def test_a_later_command_that_replaces_the_framework(examine, later, verdict):
+    steps = "pip install torch==2.4.0 torchvision==0.19.0\npip install -r requirements.txt"
+    readme = f"## Install\n\n```\nconda create -n a python=3.11\n{steps}\n```\n"
+    assert examine({"README.md": readme, "requirements.txt": later}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "version"), [("pyairports", "2.1.1"), ("lab", "3.1.dev7")])
+def test_a_lock_with_a_release_that_may_be_gone(examine, name, version):
+    entry = f'[[package]]\nname = "{name}"\nversion = "{version}"\n'
+    entry += 'source = { registry = "https://example.org/" }\n'
+    assert examine({"uv.lock": LOCK + entry}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
+def test_a_project_with_no_install_step(examine, gpu, verdict):
+    assert examine({}, gpu).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("rest", "verdict"),
+    [
+        ("", "unknown"),
+        ("- mkl=2023.1", "fits"),
+        ("- mkl=2023.1\n- torchvision\n- pip: [accelerate]", "unknown"),
+    ],
+)
+def test_what_conda_leaves_open(examine, rest, verdict):
+    start = "channels: [pytorch]\ndependencies:\n- python=3.11\n- pytorch\n"
+    assert examine({"environment.yml": start + rest}).verdict == verdict
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "broken"), ("torchvision", "fits")])
+def test_the_newest_torch_does_not_bring_numpy(examine, more, verdict):
+    files = {"requirements.txt": f"torch\n{more}", "train.py": "import torch, numpy"}
+    assert examine(files).verdict == verdict
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "broken"), ("torchvision", "fits")])
+def test_a_later_remedy_has_to_replace_all_that_goes_together(examine, more, verdict):
+    remedy = f"pip install torch {more} --index-url https://download.pytorch.org/whl/cu121"
+    readme = f"## Install\n\n```\npip install -r requirements.txt\n{remedy}\n```\n"
+    files = {"README.md": readme, "requirements.txt": "torch\ntorchvision"}
+    assert examine(files, "V100").verdict == verdict
+
+
+def test_the_projects_own_address_and_a_command_for_macs_raise_no_doubt(examine):
+    steps = "pip install git+https://example.org/a/demo.git\n"
+    steps += "pip install --pre torch --index-url https://download.pytorch.org/whl/nightly/cpu"
+    files = {"README.md": f"## Install\n\n```\n{steps}\n```\n", "pyproject.toml": PROJECT}
+    assert examine(files).verdict == "fits"
+
+
+def test_a_folder_with_its_own_readme_and_requirements_sets_no_limit(examine):
+    files = {"README.md": "python train.py", "requirements.txt": "torch\nnumpy"}
+    files |= {"b/run.sh": "python fit.py", "b/fit.py": "import torch, numpy\nnumpy.RankWarning"}
+    assert examine(files).verdict == "broken"
+    assert examine({**files, "b/README.md": "B", "b/requirements.txt": "torch"}).verdict == "fits"
+
+
+def test_a_conda_range_with_spaces(examine):
+    conda = "channels: [conda-forge]\ndependencies:\n- python>=3.8, < 3.10\n- pip: [torch]"
+    assert str(examine({"environment.yml": conda}).environment.python.version) == "3.9"
+
+
+def test_a_version_in_prose_is_left_to_the_reader_beside_a_listed_extension(examine):
+    readme = "## Requirements\n\nPython 3.6, PyTorch 1.9.0\n"
+    assert examine({"README.md": readme, "requirements.txt": "torchvision"}).verdict == "unknown"
