@@ -95,6 +95,7 @@ def _goes_with_stack(requirement: Requirement, stack: Stack, project: Project) -
 
 def _of_the_code(project: Project, fixed: Sequence[Requirement]) -> Iterator[Requirement]:
     pinned = {family_name(each.name) for each in fixed if is_for_gpu(each)}
+    project = replace(project, uses=(*project.uses, *project.library_uses))
     for name in dict.fromkeys(use.package for use in project.uses):
         if name not in (*pinned, *MACHINE, TOOLKIT):
             yield Requirement(name, code_range(project, name), is_constraint=True)
