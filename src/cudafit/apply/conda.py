@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+
+import msgspec
 
 from cudafit.apply.resolve import NoSolution
 from cudafit.host import child
@@ -20,6 +21,13 @@ _SETTINGS = ("~/.condarc", "~/.mambarc", "~/.config/conda/.condarc", "/etc/conda
 _SPEC = re.compile(r"\w[\w.-]*[\w.*<>=!,+|-]*")
 
 
+class _Settings(msgspec.Struct):
+    channels: list[str] | None = None
+    channel_alias: str | None = None
+    custom_channels: dict[str, str] | None = None
+    mirrored_channels: dict[str, list[str]] | None = None
+
+
 def channel(host: Host) -> str:
     """conda-forge, wherever conda's own settings say that it is."""
     if alias := host.variables.get("CONDA_CHANNEL_ALIAS"):
@@ -27,28 +35,26 @@ def channel(host: Host) -> str:
     return next((each for own in _settings(host) for each in _addresses(own)), _CHANNEL)
 
 
-def _settings(host: Host) -> Iterator[dict[str, Any]]:
+def _settings(host: Host) -> Iterator[_Settings]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     paths = (host.variables.get("CONDARC"), *map(os.path.expanduser, _SETTINGS))
     for path in filter(None, paths):
         try:
-            found = YAML(typ="safe").load(os.path.expandvars(host.text(path) or ""))
-        except YAMLError as error:
-            raise InputError(
-                f"cannot read conda's settings in {path}: it is not valid YAML"
-            ) from error
-        yield found if isinstance(found, dict) else {}
+            found = YAML(typ="safe").load(os.path.expandvars(host.text(path) or "")) or {}
+            yield msgspec.convert(found, _Settings)
+        except (YAMLError, msgspec.ValidationError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(f"cannot read conda's settings in {path}: {cause}") from error
 
 
-def _addresses(settings: dict[str, Any]) -> Iterator[str]:
-    mirrored, custom = (settings.get(key) or {} for key in ("mirrored_channels", "custom_channels"))
-    yield from map(str, mirrored.get(_CHANNEL) or ())
-    listed = (str(each).rstrip("/") for each in settings.get("channels") or ())
+def _addresses(settings: _Settings) -> Iterator[str]:
+    yield from (settings.mirrored_channels or {}).get(_CHANNEL, ())
+    listed = (each.rstrip("/") for each in settings.channels or ())
     yield from (each for each in listed if each.endswith(f"/{_CHANNEL}"))
-    above = (custom.get(_CHANNEL), settings.get("channel_alias"))
-    yield from (f"{str(each).rstrip('/')}/{_CHANNEL}" for each in above if each)
+    above = ((settings.custom_channels or {}).get(_CHANNEL), settings.channel_alias)
+    yield from (f"{each.rstrip('/')}/{_CHANNEL}" for each in above if each)
 
 
 def install_command(host: Host, prefix: str, specs: Sequence[str]) -> tuple[str, ...]:

@@ -1,0 +1,102 @@
+"""The parts of `setup` that need no installer."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from makers import linux
+from makers.machine import write
+from makers.systems import linux_only
+
+from cudafit.api.setup.repairs import Repair, first_error, repair_for
+from cudafit.apply import conda
+from cudafit.catalog.lookup import folder_of
+from cudafit.export.workspace import Variables, activation_line, activation_scripts
+from cudafit.host.host import Host
+from cudafit.model.errors import InputError
+
+
+def channel_for(path, text):
+    host = Host.here().with_variables({"CONDARC": str(write(path / "condarc", text))})
+    return conda.channel(host)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "channel_alias: https://mirror.example/",
+        "custom_channels:\r\n  conda-forge: https://mirror.example\r\nchannels:\r\n",
+        "channels: [defaults, 'https://mirror.example/conda-forge/']",
+        "\ufeffmirrored_channels: {conda-forge: ['https://mirror.example/conda-forge']}",
+    ],
+)
+def test_conda_forge_is_where_condas_settings_say(tmp_path, text):
+    assert channel_for(tmp_path, text) == "https://mirror.example/conda-forge"
+
+
+@pytest.mark.parametrize("text", ["channels: [a", "custom_channels: [a]"])
+def test_settings_that_cannot_be_read_are_named(tmp_path, text):
+    with pytest.raises(InputError, match="condarc"):
+        channel_for(tmp_path, text)
+
+
+@linux_only("scripts for Linux's shells")
+@pytest.mark.parametrize("shell", ["bash", "fish", "pwsh"])
+def test_one_line_activates_a_folder_of_any_name(tmp_path, shell):
+    prefix = str(tmp_path / "it's $(my) env \u00e9")
+    variables = Variables(
+        {"CUDA_HOME": "{}/cuda"}, {"PATH": ("{}/bin",), "CPATH": ("{}/a", "{}/b")}
+    )
+    for name, text in activation_scripts(variables, prefix, False).items():
+        write(tmp_path / os.path.basename(prefix) / name, text)
+    show = write(tmp_path / "show.py", "import json, os; print(json.dumps(dict(os.environ)))")
+    script = f"{activation_line(prefix, shell, False)}; {sys.executable} {show}"
+    before = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "LANG": "C.UTF-8", "VIRTUAL_ENV": "x"}
+    after = json.loads(subprocess.check_output([linux.need(shell), "-c", script], env=before))
+    assert (after["CUDA_HOME"], after["CPATH"]) == (f"{prefix}/cuda", f"{prefix}/a:{prefix}/b")
+    assert after["PATH"].startswith(f"{prefix}/bin:") and "VIRTUAL_ENV" not in after
+
+
+def test_a_build_is_told_of_the_described_gpu_only_once_its_framework_is_imported(tmp_path):
+    write(tmp_path / "torch/__init__.py", "from . import cuda\nat_import = cuda.is_available()")
+    write(tmp_path / "torch/cuda.py", "def is_available(): return False")
+    write(tmp_path / "sitecustomize.py", (folder_of("torch") / "build_stand_in.py").read_text())
+    asks = "import torch; print(torch.at_import, torch.cuda.get_device_capability(0))"
+    variables = os.environ | {"PYTHONPATH": str(tmp_path), "TORCH_CUDA_ARCH_LIST": "8.9;12.0"}
+    said = subprocess.check_output([sys.executable, "-c", asks], env=variables, text=True)
+    assert said == "False (8, 9)\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "repair"),
+    [
+        ("a.cu:1:10: fatal error: curand.h: No such file", Repair(conda=("libcurand-dev",))),
+        ("ld: cannot find -lcufft", Repair(conda=("libcufft-dev",))),
+        ("ImportError: libGL.so.1: cannot open shared object", Repair(conda=("libgl",))),
+        ("ModuleNotFoundError: No module named 'cv2'", Repair(added=("opencv-python",))),
+        ("ModuleNotFoundError: No module named 'jax'", Repair()),
+        ("ModuleNotFoundError: No module named 'strangers_name'", Repair()),
+    ],
+)
+def test_only_what_the_catalog_knows_is_added_after_a_failure(log, repair):
+    assert repair_for(log, (), ()) == repair
+
+
+def test_two_packages_that_fail_together_may_both_move():
+    cause, files = (
+        "AttributeError: module 'numpy' has no attribute 'float'",
+        ["/site-packages/skimage/a.py"],
+    )
+    found = repair_for(cause, [(cause, files)], {"numpy", "scikit-image"})
+    assert set(found.released) == {"numpy", "scikit-image"} and not found.earlier
+
+
+def test_the_compilers_own_error_is_named_and_not_the_installers():
+    log = (
+        "error: subprocess-exited-with-error\n"
+        '  op.cu(7): error: identifier "X" is undefined\n'
+        "RuntimeError: Error compiling objects for extension\n"
+    )
+    assert first_error(log) == 'op.cu(7): error: identifier "X" is undefined'
