@@ -10,7 +10,8 @@ from makers import linux
 from makers.machine import write
 from makers.systems import linux_only
 
-from cudafit.api.setup.repairs import Repair, first_error, repair_for
+from cudafit.api.explain import explain
+from cudafit.api.setup.repairs import Repair, first_error, repair_for, repair_in
 from cudafit.apply import conda
 from cudafit.catalog.lookup import folder_of
 from cudafit.export.workspace import Variables, activation_line, activation_scripts
@@ -100,3 +101,9 @@ def test_the_compilers_own_error_is_named_and_not_the_installers():
         "RuntimeError: Error compiling objects for extension\n"
     )
     assert first_error(log) == 'op.cu(7): error: identifier "X" is undefined'
+
+
+def test_a_missing_module_that_only_a_repository_has_is_not_asked_of_pypi():
+    log = b'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n'
+    found = explain(log + b"ModuleNotFoundError: No module named 'apex'").report.findings
+    assert found[0].fixes[0].commands == ("cudafit plan apex",) and not repair_in(found)

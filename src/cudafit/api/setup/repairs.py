@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cudafit.catalog.modules import distributions_of
+from cudafit.catalog.modules import distributions_of, is_known_distribution
 from cudafit.catalog.specs import spec_of
 from cudafit.catalog.system_files import conda_package_with
 from cudafit.model.action import Install
@@ -85,7 +85,7 @@ def repair_in(findings: Iterable[Finding]) -> Repair:
     first = next((each for each in findings if each.severity == "error" and each.fixes), None)
     setups = [a.setup for a in (first.fixes[0].actions if first else ()) if isinstance(a, Install)]
     pins = [pin for setup in setups for pin in setup.pins]
-    if any(spec_of(pin.name).has_gpu_code for pin in pins):
+    if any(spec_of(p.name).has_gpu_code or not is_known_distribution(p.name) for p in pins):
         return Repair()
     return Repair(tuple(spec for setup in setups for spec in setup.conda), tuple(map(str, pins)))
 

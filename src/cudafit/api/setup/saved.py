@@ -27,7 +27,8 @@ def read_saved(root: str) -> SavedSetup | None:
         return None
     try:
         fields = json.loads(decoded(data))
-        if isinstance(fields, dict) and fields.get("format", FORMAT) != FORMAT:
+        stated = fields.get("format") if isinstance(fields, dict) else None
+        if isinstance(stated, int) and stated > FORMAT:
             raise InputError(f"{SAVED} was written by a newer cudafit; upgrade this one")
         saved = msgspec.convert(fields, SavedSetup)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

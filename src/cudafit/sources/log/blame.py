@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from cudafit.catalog.messages import Raiser, distribution_in_log, row_for_raiser
+from cudafit.catalog.specs import spec_of
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.tracebacks import Frame, Raised
 
@@ -39,7 +40,13 @@ def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, 
     module = found[1] if (found := _MISSING_MODULE.search(message)) else ""
     if module and "." not in module:
         known = distribution_in_log(module)
-        yield "missing-module", {"module": module} | ({"distribution": known} if known else {})
+        way = spec_of(known).from_source if known else None
+        # Where only a repository has the package, its name on PyPI may be a stranger's.
+        own = {"repository": way.url.removeprefix("git+")} if way and way.url else {}
+        yield (
+            "missing-module",
+            {"module": module} | (own or ({"distribution": known} if known else {})),
+        )
     elif module or (found := _MISSING_NAME.search(message)):
         owner = module.partition(".")[0] or (found[1] or found[2] if found else "")
         is_installed = distribution_in_log(owner) or "-packages" in message
