@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from cudafit.api.explain import explain
-from cudafit.catalog.messages import messages, signatures
+from cudafit.catalog.messages import clues, messages, signatures
 from cudafit.catalog.specs import is_watched, spec_of
 from cudafit.evaluate import evaluate
 from cudafit.model.machine import NO_OVERRIDES
@@ -35,7 +35,9 @@ def lines_of(example):
 
 
 def patterns_of(row):
-    return [signature.pattern for signature in signatures() if signature.message is row]
+    return [
+        signature.pattern for signature in (*signatures(), *clues()) if signature.message is row
+    ]
 
 
 def test_every_row_has_a_name_of_its_own():
@@ -48,6 +50,7 @@ def test_a_row_is_sound_and_its_examples_lead_to_it(row):
     groups = {"gpu", "capability", "sm", "installed"}
     if row.raised_by:
         groups |= {"exception", "place", "module", "distribution", "caller", "callee"}
+        groups |= {"library", "name", "since", "until", "imposed"}
     for pattern in patterns_of(row):
         assert any(text.first(pattern) for text in texts), f"no example for {pattern}"
         for text in texts:
@@ -82,7 +85,7 @@ def test_a_row_is_sound_and_its_examples_lead_to_it(row):
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_a_row_says_how_it_is_known_and_each_of_its_fixes_is_finished(row):
     assert bool(row.source) == bool(row.checked) == (row.basis != "recalled")
-    assert row.patterns or row.paraphrases or row.raised_by
+    assert row.patterns or row.paraphrases or row.clues or row.raised_by
     for cause in (cause for cause in row.cause if cause.code not in NO_FAULT):
         is_exact = cause.commands or cause.variables or cause.system or "`" in cause.fix
         assert cause.fix and (cause.remedy or bool(is_exact) != cause.by_hand), cause.summary

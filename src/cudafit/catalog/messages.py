@@ -14,13 +14,28 @@ from cudafit.model.requirement import normalised
 
 _CLASS_OR_SPACE = re.compile(r"\\.|\[(?:\\.|[^\]])*\]| [*?]| \+?")
 
+# The words before the bare number of one of CUDA's errors.
+_BEFORE_STATUS = (
+    r"\b(?:cuda[ _]?(?:(?:runtime|driver|api|call|execution|kernel|initiali[sz]ation) ){0,2}"
+    r"(?:error|failure|failed)|cudaGetDeviceCount\S* (?:returned|failed))"
+    r"(?:\W{1,2}(?:with|error|code|status|number)){0,3}[\s:=#(]{1,4}"
+)
 
 Remedy = Literal[
-    "another-build", "match-framework", "rebuild", "library", "driver", "toolkit", "compiler"
+    "another-build",
+    "match-framework",
+    "rebuild",
+    "library",
+    "driver",
+    "toolkit",
+    "compiler",
+    "other-release",
 ]
 
 
-Raiser = Literal["own-code", "own-call", "missing-module", "changed-interface", "broken-package"]
+Raiser = Literal[
+    "own-code", "own-call", "missing-module", "changed-interface", "broken-package", "other-release"
+]
 _NO_GPU_IN_USE = """no-gpu gpu-hidden driver-unavailable driver-library-mismatch driver-too-old
 cpu-only-build cuda-library-missing cudnn-mismatch""".split()
 
@@ -67,6 +82,8 @@ class Message(_Table, frozen=True, kw_only=True):
     patterns: tuple[str, ...] = ()
     paraphrases: tuple[str, ...] = ()
     """Patterns for a person's own words, which are not sought in a program's output."""
+    clues: tuple[str, ...] = ()
+    """Patterns so loose that they count only where nothing else is a failure."""
     raised_by: Raiser | None = None
     """In place of patterns: the kind of traceback that it stands for."""
     examples: tuple[str, ...]
@@ -172,6 +189,12 @@ def signatures() -> tuple[Signature, ...]:
 
 
 @cache
+def clues() -> tuple[Signature, ...]:
+    own = ((pattern, row) for row in messages() for pattern in row.clues)
+    return tuple(Signature(p.replace("{cuda_error}", _BEFORE_STATUS), row, True) for p, row in own)
+
+
+@cache
 def message_named(name: str) -> Message:
     return next(row for row in messages() if row.name == name)
 
@@ -190,4 +213,6 @@ def _in_any_language(pattern: str) -> str:
 def _loosened(pattern: str) -> str:
     """A space stands for any white space, so that a wrapped line still matches."""
     spaces = {" ": r"\s+", " +": r"\s+", " *": r"\s*", " ?": r"\s*"}
+    # Patterns are matched as bytes, so a letter of several bytes is optional only as a group.
+    pattern = pattern if pattern.isascii() else re.sub(r"([^\0-\x7f])\?", r"(?:\1)?", pattern)
     return _CLASS_OR_SPACE.sub(lambda found: spaces.get(found[0], found[0]), pattern)

@@ -36,6 +36,10 @@ class Hypothesis(NamedTuple):
         return self.causes[0].code
 
     @property
+    def is_vague(self) -> bool:
+        return self.message.kind == "vague" or self.match.is_clue
+
+    @property
     def is_fatal(self) -> bool:
         stops = self.message.kind != "warning" or (
             self.message.uses_cpu and self.code not in NO_FAULT
@@ -69,15 +73,19 @@ def hypotheses_of(
         in_passing = hypothesis.match.in_passing and not hypothesis.confirmed
         # Other failures often end in a crash, which may have any cause.
         is_crash = "run-failed" in hypothesis.message.codes
+        if hypothesis.match.is_clue:
+            # A symptom whose circumstances are stated says more than one with only its usual cause.
+            return 1, not hypothesis.causes[0].when, True, -len(hypothesis.causes[0].when)
         return _KINDS.index(kind), is_crash, in_passing, list(CAUSES).index(hypothesis.code)
 
     # A tool that is missing stops a build, though it is only a warning elsewhere.
     if env.compiling and not (suspected or any(each.is_fatal for each in hypotheses)):
         suspected = {"toolkit-mismatch"}
-    # A person who opens a report with a warning, and shows no error, is stopped by that warning.
+    # A person who shows no error, and opens with a warning or asks for help, is stopped by it.
     if not any(each.is_fatal for each in hypotheses) and not env.has_match("still-works"):
-        titles = (each for each in hypotheses if each.match.is_title and each.code not in NO_FAULT)
-        suspected |= {each.code for each in titles}
+        is_stuck = env.has_match("asks-for-help") and not any(h.match.is_clue for h in hypotheses)
+        own = (each for each in hypotheses if each.match.is_title or is_stuck)
+        suspected |= {each.code for each in own if each.code not in NO_FAULT}
     checked = (
         h._replace(confirmed=bool(h.message.codes & found) if h.is_fatal else h.code in suspected)
         for h in hypotheses

@@ -59,6 +59,14 @@ class LoggedFailure(Problem, frozen=True):
 def rank_findings(
     env: Environment, findings: list[Finding], results: Sequence[Result]
 ) -> list[Finding]:
+    telling = tuple(m for m in env.log_matches if not m.is_clue)
+    ranked = _ranked(replace(env, log_matches=telling), findings, results)
+    if len(telling) == len(env.log_matches) or failures(ranked) or env.has_match("still-works"):
+        return ranked
+    return _ranked(env, findings, results)
+
+
+def _ranked(env: Environment, findings: list[Finding], results: Sequence[Result]) -> list[Finding]:
     rest, answers = list(findings), list[Finding]()
     for hypothesis in hypotheses_of(env, findings, results):
         lost = hypothesis.match.value("missing")
@@ -66,9 +74,7 @@ def rank_findings(
             rest = [finding for finding in rest if not _lacks(finding.problem, base_name(lost))]
         if earlier := next((each for each in answers if _accounts_for(each, hypothesis)), None):
             answers[answers.index(earlier)] = _with_line(earlier, hypothesis.match)
-        elif failures(answers) and (
-            hypothesis.message.kind == "vague" or _follows(hypothesis, answers)
-        ):
+        elif failures(answers) and (hypothesis.is_vague or _follows(hypothesis, answers)):
             # This is how the failure above looks further on.
             continue
         elif found := next((each for each in rest if _accounts_for(each, hypothesis)), None):
@@ -230,10 +236,12 @@ def _by_message(env: Environment, hypothesis: Hypothesis, is_first: bool) -> Fin
         others = []
     leader = Finding.of(LoggedFailure(match, first), env)
     question = Fix(fill_in(message.ask, env, match), commands(message.ask_commands, env, match))
+    is_error = hypothesis.is_fatal and first.code not in NO_FAULT
+    is_open = hypothesis.is_vague or len(message.cause) > 1
     return replace(
         leader,
-        severity="error" if hypothesis.is_fatal and first.code not in NO_FAULT else leader.severity,
-        confidence="likely" if message.kind == "vague" or len(message.cause) > 1 else "certain",
+        severity="error" if is_error else leader.severity,
+        confidence="possible" if is_error and match.is_clue else "likely" if is_open else "certain",
         other_causes=tuple(Finding.of(LoggedFailure(match, cause), env) for cause in others),
         question=question if others and message.ask else None,
     )

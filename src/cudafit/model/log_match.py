@@ -19,6 +19,8 @@ class LogMatch(Struct, frozen=True, omit_defaults=True):
     """These are a person's words."""
     is_title: bool = False
     """It stands in the first line of a person's report."""
+    is_clue: bool = False
+    """Only a loose pattern matched, so it counts only if nothing else is a failure."""
     standing: Literal["open", "aside", "survived", "passed"] = "open"
     """It may be the fault; the run then failed with an exception about something else; the run
     worked after it; or it is an exception that the run got past."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from cudafit.api.remedies import builds, forks, libraries, stated, toolkit, tools
+from cudafit.api.remedies import builds, forks, libraries, releases, stated, toolkit, tools
 from cudafit.api.remedies.case import Case, case_of
 from cudafit.catalog.messages import Cause, Remedy
 from cudafit.diagnosis.conditions import fill_in
@@ -25,6 +25,7 @@ _REMEDIES: dict[Remedy, Callable[[Case], list[Fix]]] = {
     "driver": tools.driver,
     "toolkit": toolkit.toolkit,
     "compiler": tools.compiler,
+    "other-release": releases.other_release,
 }
 # For the findings of the rules, which have no row to say it.
 _BY_CODE: dict[str, Remedy] = {

@@ -37,6 +37,9 @@ _USUAL_DRIVER = Version("570.26")
 _LIKELIEST_GPU = {"gpu-too-new": Version("12.0"), "gpu-too-old": Version("6.1")}
 # A build for a CUDA before each of these most likely met that GPU: the RTX 30 and 40 series.
 _FIRST_GPU_BEYOND = {Version("11.0"): Version("8.6"), Version("11.8"): Version("8.9")}
+_COMMON_GPU = Version("8.6")
+# A program on an earlier Python is from the years of CUDA 10.
+_FIRST_RECENT_PYTHON = Version("3.8")
 # Few builds of today run on a driver for an older CUDA.
 _OLDEST_DRIVER_TO_KEEP = Version("11.2")
 # The rows that show a program that pip did not install.
@@ -65,6 +68,9 @@ def _likeliest_gpu(case: Case) -> Version | None:
     """Whoever runs an old build wants the nearest one that works, and seldom has the newest GPU."""
     built = (build.cuda for _, build in case.env.gpu_builds() if build.cuda)
     cuda = next(built, case.env.machine.cuda)
+    python = case.env.python.version
+    if not cuda and python and python.below(_FIRST_RECENT_PYTHON):
+        cuda = Version("10.2")
     beyond = (gpu for first, gpu in _FIRST_GPU_BEYOND.items() if cuda and cuda.below(first))
     usual = _LIKELIEST_GPU.get(case.finding.code)
     return next(beyond, usual) if case.finding.code == "gpu-too-new" else usual
@@ -179,6 +185,8 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     siblings = [n for n in family if n == name or n in near or not spec_of(n).builds_on]
     kept = {n: f"=={public(p.version)}" for n, p in near.items() if is_cpu or n != name}
     requests = [[Requirement(n, kept.get(n, "")) for n in family]] if kept else []
+    if name not in near and (last := _last_without_gpu(case, name)):
+        requests.append([Requirement(n, f"<={last}" if n == name else "") for n in family])
     requests += ([*map(Requirement, names)] for names in (family, siblings, [name]))
     for own, request in product((target, target._replace(python=None)), requests):
         if solution := fitting(request, own, near, is_no_better):
@@ -187,14 +195,31 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     return []
 
 
-def pinned(case: Case, pin: str) -> Fix | None:
+def _last_without_gpu(case: Case, name: str) -> Version | None:
+    """A build that lacks the GPU dates the program, which may not run on a much later release."""
+    is_certain = case.match and message_named(case.match.name).kind == "clear"
+    if case.finding.code != "gpu-too-new" or not (is_certain and capabilities(case.env.machine)):
+        return None
+    gpu = max(capabilities(case.env.machine))
+    old = (row for row in releases(name) if row.cuda and not cuda_supports_gpu(row.cuda, gpu))
+    return max((Version(public(row.version).partition(".post")[0]) for row in old), default=None)
+
+
+def pinned(case: Case, pin: str, with_companions: bool = False) -> Fix | None:
     """That release, with what has to move with it."""
     requirement, target = parse_requirement(pin), _target(case)[0]
     if not (requirement and spec_of(requirement.name).kind == "framework"):
         return None
-    others = (name for name in _family(case, requirement.name) if case.package(name))
+    others = (
+        name for name in _family(case, requirement.name) if case.package(name) or with_companions
+    )
     request = [requirement, *(Requirement(n) for n in others if n != family_name(requirement.name))]
-    solution = fitting(request, target)
+    solution = None
+    if not target.machine.gpus and (row := architecture(_COMMON_GPU)):
+        # Of an old release's builds, one that also serves today's GPUs is the safer choice.
+        gpus = (Gpu(row.example, _COMMON_GPU, Evidence("assumed")),)
+        solution = fitting(request, target._replace(machine=replace(target.machine, gpus=gpus)))
+    solution = solution or fitting(request, target)
     is_known = solution and all(choice.release for choice in solution.choices)
     return _in_place(case, solution, target) if solution and is_known else None
 

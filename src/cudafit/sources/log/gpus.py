@@ -22,7 +22,7 @@ _BRANDED = (
 )
 _BARE = (
     r"\b(?:(?:[1-5]0[5-9]0|16[356]0|9[5-8]0 ?ti|7[58]0 ?ti|9[2-8]0mx?|mx ?[1-5][1-7]0)"
-    r"(?:ti|s|super)?"
+    r"(?:ti|s|super|[gr]tx)?"
     r"|k[248]0[mcx]?|m[46]0|p(?:4|40|100|[1-6]000)|v100s?|t4|a(?:10g?|16|30|40|[18]00|[2456][05]00)"
     r"|h(?:20|[128]00)|l(?:4|20|40s?)|g?b[123]00|gb10|gh200)\b"
 )
@@ -44,6 +44,7 @@ _MOST_NAMES = 40
 
 @cache
 def _model(name: str) -> GpuModel | None:
+    name = re.sub(r"(?i)^(\d+) ?([gr]tx)", r"\2 \1", name)
     words = re.sub(r"(?i)jetson nx", "Xavier NX", name).replace("_", " ").split()
     tries = (" ".join(words[:length]) for length in range(len(words), 0, -1))
     return next(filter(None, map(by_name, tries)), None)

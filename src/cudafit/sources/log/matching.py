@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from cudafit.catalog.messages import Message, run_signs, signatures
+from cudafit.catalog.messages import Message, clues, message_named, run_signs, signatures
 from cudafit.catalog.specs import frameworks
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
@@ -30,6 +30,10 @@ _ERROR_LINE = (
     r"|\b(CUDA|CUDNN|CUBLAS)_(ERROR|STATUS)_[A-Z]"
 )
 _IN_PASSING = re.compile(r"(?i:\bwarn(ing)?\b)|[a-z]Warning\b|: [WI] \w+/|^[WI]\d{4} |\[[WI][]:]")
+# What went wrong with an attempted cure is not the problem that is reported.
+_AFTER_AN_ATTEMPT = re.compile(
+    r"(?i)\btried \w*(?:grad|install|switch)\w*\b[^.]*\b(?:and|but) (?:\w+ )?g[eo]t\b"
+)
 # A program may quote an error in order to say what to do about it.
 _ADVICE = re.compile(r"(?i)\b(?:if you (?:get|see|hit|encounter|run into)|to avoid) [^.,]*$")
 _MOST_OF_A_ROW, _MOST_ERROR_LINES = 20, 4
@@ -80,7 +84,8 @@ def read_messages(text: Text) -> Messages:
     found: dict[object, LogMatch] = {}
     for message, hit, is_said in sorted(_most_specific(matches), key=lambda match: match.hit.start):
         if (key := (message.name, hit.values())) not in found:
-            passing = bool(_IN_PASSING.search(hit.before(400) + hit[0]))
+            before = hit.before(400)
+            passing = bool(_IN_PASSING.search(before + hit[0]) or _AFTER_AN_ATTEMPT.search(before))
             found[key] = LogMatch(message.name, hit.evidence(), _values(hit), passing, is_said)
     failing = {hit.number: hit for hit in text.find(_ERROR_LINE, 2000) if not _is_a_measure(hit)}
     known = (match.hit for match in matches if match.message.kind != "context")
@@ -89,6 +94,22 @@ def read_messages(text: Text) -> Messages:
     unknown = {_wording(hit): hit for hit in failing.values() if _wording(hit) not in wordings}
     last = sorted(unknown.values(), key=lambda hit: hit.start)[-_MOST_ERROR_LINES:]
     return Messages(tuple(found.values()), tuple(hit.evidence() for hit in last), bool(failing))
+
+
+def with_clues(text: Text, messages: Messages) -> Messages:
+    """A line that holds a known message gives no clue."""
+    rows, found, more = clues(), {match.name for match in messages.log_matches}, []
+    known = {m.evidence.line for m in messages.log_matches if _explains_its_line(m)}
+    for row in (rows[i] for i in may_match(tuple(row.written for row in rows), text.data)):
+        hit = None if row.message.name in found else text.first(row.pattern)
+        if hit and hit.number not in known and not _ADVICE.search(hit.before(80)):
+            found.add(row.message.name)
+            more.append(LogMatch(row.message.name, hit.evidence(), _values(hit), is_clue=True))
+    return messages._replace(log_matches=(*messages.log_matches, *more))
+
+
+def _explains_its_line(match: LogMatch) -> bool:
+    return not match.is_paraphrase and message_named(match.name).kind != "context"
 
 
 def _values(hit: Hit) -> tuple[tuple[str, str], ...]:

@@ -12,7 +12,8 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.run import Run
 from cudafit.sources.log.blame import blamed
-from cudafit.sources.log.matching import Messages, read_messages
+from cudafit.sources.log.drift import name_of_other_release
+from cudafit.sources.log.matching import Messages, read_messages, with_clues
 from cudafit.sources.log.signs import (
     gpu_shown,
     last_cell,
@@ -66,6 +67,9 @@ def read_outcome(
         title = output.lines[0].number
         marked = (replace(m, is_title=m.evidence.line == title) for m in messages.log_matches)
         messages = messages._replace(log_matches=tuple(marked))
+    is_quoted = kind != "log" and not work
+    if drifted := name_of_other_release(output, failure, is_quoted):
+        messages = _with(messages, drifted)
     if failure:
         messages = _ended_by(failure, messages, kind)
     else:
@@ -75,6 +79,11 @@ def read_outcome(
         unknown = (each for each in messages.unknown if each.line not in judged)
         messages = messages._replace(unknown=() if is_notebook else tuple(unknown))
     ending = failure[0].evidence if failure else _last_words(output, messages, last_step)
+    if is_quoted:
+        messages = with_clues(output, messages)
+    elif failure:
+        last = failure[-1].line
+        messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)
     frames = reversed(failure[0].frames) if failure else ()
     packages = tuple(dict.fromkeys(filter(None, (frame.package for frame in frames))))
     return Outcome(Run(gpu, listed_gpu, work, ending or beside.failure, packages), messages)
@@ -170,7 +179,7 @@ def _got_past(raised: list[Raised], messages: Messages) -> Messages:
 def _complains(messages: Messages) -> bool:
     own = messages.log_matches
     said = any(m.is_paraphrase and message_named(m.name).kind != "context" for m in own)
-    return said or any(m.name == "something-fails" or _is_fatal(m) for m in own)
+    return said or any(m.name in ("something-fails", "asks-for-help") or _is_fatal(m) for m in own)
 
 
 def _is_fatal(match: LogMatch) -> bool:

@@ -26,6 +26,7 @@ _PERSON = re.compile(
     r"|^(?:Hi|Hello|Hey|Thanks?)\b|^```|^\[(?i:bug|question|usage|installation)|\u6211|\u8bf7\u95ee"
     r"|^(?:#{2,4} |\*\*)(?i:describe|description|to reproduce|expected|system info|your current)"
 )
+_INTRODUCES = re.compile(r"\b(?:this|the|following|an) error ?:.*")
 _CODE = re.compile(
     r" *(?:raise \w|assert \S.*[,=(]|(?:el)?if .*:$|except\b.*:$|def \w+\(|return \S|with .*:$"
     r"|(?:print\w*|log\w*(?:\.\w+)?|warnings\.warn|\w+\.add_argument)\(|f[\"'])"
@@ -50,6 +51,8 @@ def kind_of(lines: list[Line]) -> Kind:
     is_short = len(texts) <= _LONGEST_SNIPPET
     # Further down, a log's own data may read like a person.
     opening = texts if is_short else [*texts[:_OPENING], *texts[-2:]]
+    # "I get this error:" only introduces the output.
+    opening = [_INTRODUCES.sub("", text[:2000]) for text in opening]
     own_words = (text for text in opening if not (OUTPUT_STARTS.search(text) or _CODE.match(text)))
     if any(_PERSON.search(text[:2000]) for text in own_words):
         return "report"

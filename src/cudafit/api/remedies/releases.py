@@ -1,0 +1,64 @@
+"""The releases of a library that have a name which the program misses."""
+
+from itertools import product
+
+from cudafit.api.remedies import builds
+from cudafit.api.remedies.case import Case
+from cudafit.catalog.history import newest_read
+from cudafit.catalog.messages import row_for_raiser
+from cudafit.catalog.specs import spec_of
+from cudafit.export.shell import line
+from cudafit.export.steps import pip_of
+from cudafit.model.action import Fix
+from cudafit.model.log_match import LogMatch
+from cudafit.model.ranges import matches, public
+from cudafit.model.version import Version
+
+
+def other_release(case: Case) -> list[Fix]:
+    row = row_for_raiser("other-release").name
+    match = next((each for each in case.env.log_matches if each.name == row), None)
+    if match is None:
+        return []
+    library, name, caller = (match.value(key) or "" for key in ("library", "name", "caller"))
+    wanted, present = _range(match), case.package(library)
+    if not wanted:
+        summary = (
+            f"install the copy of {library} that the project brings or links to, with "
+            f"`pip install -e .` in its folder: no release up to {newest_read(library)} has {name}"
+        )
+        return [Fix(summary)]
+    if present and present.version and matches(public(present.version), wanted):
+        return []
+    why = f"is from before {name}" if match.value("imposed") else f"has {name}"
+    summary, pip = f"install {library}{wanted}, which {why}", pip_of(case.env)
+    plain = Fix(summary, (line(pip.install(library + wanted), case.shell),))
+    fixes = _of_framework(case, match, plain) if spec_of(library).kind == "framework" else [plain]
+    if caller and match.value("until"):
+        upgrade = line(pip.install("--upgrade", caller), case.shell)
+        fixes.append(Fix(f"upgrade {caller}, which may no longer need {name}", (upgrade,)))
+    return fixes
+
+
+def _range(match: LogMatch) -> str:
+    since, until = match.value("since"), match.value("until")
+    if since and not (until or match.value("caller")):
+        # A project's own code seldom survives the next major release.
+        major = Version(since).major
+        is_past = 0 < major < Version(newest_read(match.value("library") or "")).major
+        until = str(major + 1) if is_past else None
+    return ",".join(sign + bound for sign, bound in ((">=", since), ("<", until)) if bound)
+
+
+def _of_framework(case: Case, match: LogMatch, plain: Fix) -> list[Fix]:
+    """Only a build that suits the machine will do."""
+    library, since = match.value("library") or "", match.value("since")
+    ranges = [_range(match), *([f">={since}"] if since and not match.value("until") else [])]
+    ways = product(ranges, (True, False))
+    planned = next(
+        filter(None, (builds.pinned(case, library + r, whole) for r, whole in ways)), None
+    )
+    if planned is None:
+        return []
+    summary = f"{planned.summary},{plain.summary.rpartition(',')[2]}"
+    return [Fix(summary, planned.commands, planned.actions)]

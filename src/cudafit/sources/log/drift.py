@@ -1,0 +1,166 @@
+"""Which releases of a library have the name that an exception says is missing."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from cudafit.catalog import history
+from cudafit.catalog.history import Span
+from cudafit.catalog.messages import distribution_in_log, row_for_raiser
+from cudafit.catalog.specs import spec_of
+from cudafit.model.log_match import LogMatch
+from cudafit.model.requirement import normalised
+from cudafit.model.version import Version
+from cudafit.sources.log.text import Text
+from cudafit.sources.log.tracebacks import Frame, Raised
+
+_SIGNS = r"has no attribute|cannot import name|no module named|get attribute|unexpected keyword"
+_NAME = r"\W{0,2}(?P<name>\w+)"
+_IN_MODULE = (
+    rf"module \W?(?P<module>[\w.]+)\W? has no attribute {_NAME}",
+    rf"cannot import name {_NAME}\W? from \W?(?P<module>[\w.]+)",
+    rf"get attribute {_NAME}\W? on <module \W?(?P<module>[\w.]+)",
+    r"[Nn]o module named \W?(?P<module>[\w.]+)\.(?P<name>\w+)",
+)
+_IN_OBJECT = rf"(?P<owner>\w+)\W?(?: object)? has no attribute {_NAME}"
+_CALLED = r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\W{0,2}\(\)"
+_IN_CALL = rf"{_CALLED} got an unexpected keyword argument {_NAME}"
+# These only pass a call or a look-up on.
+_RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
+_MOST_LINES, _SHORTEST_TELLING_NAME = 5, 8
+
+
+class _Wanted(NamedTuple):
+    span: Span
+    name: str
+    is_imposed: bool = False
+    """The library asks for the name, of code or of a saved object that is older than the name."""
+
+
+class _Clues(NamedTuple):
+    text: Text
+    caller: str | None
+    """The distribution whose line asked for the name; empty for the program's own, None if lost."""
+
+    def libraries(self) -> list[str]:
+        """The likeliest first."""
+        frameworks = sorted(history.distributions(), key=lambda d: spec_of(d).kind != "framework")
+        return sorted(frameworks, key=lambda d: (d != self.caller, not self.names(d)))
+
+    def names(self, word: str) -> bool:
+        return word.replace("-", "_").encode() in self.text.data
+
+
+def name_of_other_release(text: Text, failure: list[Raised], is_quoted: bool) -> LogMatch | None:
+    """`is_quoted` allows for an exception that a person quotes without its traceback."""
+    said = [(each.message, each.evidence, each.frames) for each in failure]
+    if is_quoted and not any(each.frames for each in failure):
+        said += [(hit.line, hit.evidence(), ()) for hit in text.find(_SIGNS, _MOST_LINES)]
+    for line, evidence, frames in said:
+        clues = _Clues(text, _caller(frames))
+        if wanted := next(_readings(line[:2000], clues), None):
+            values = tuple((key, value) for key, value in _values(wanted, clues) if value)
+            return LogMatch(row_for_raiser("other-release").name, evidence, values)
+    return None
+
+
+def _caller(frames: tuple[Frame, ...]) -> str | None:
+    own = (frame for frame in reversed(frames) if frame.is_own or frame.package)
+    frame = next((each for each in own if not _RELAYS.fullmatch(each.function)), None)
+    if frame is None or frame.package is None:
+        return frame and ""
+    return distribution_in_log(frame.package) or normalised(frame.package)
+
+
+def _values(wanted: _Wanted, clues: _Clues) -> Iterator[tuple[str, str]]:
+    span = wanted.span
+    yield from (("library", span.distribution), ("name", wanted.name))
+    yield "caller", "" if clues.caller == span.distribution else clues.caller or ""
+    if wanted.is_imposed:
+        yield from (("until", span.since), ("imposed", "yes"))
+    else:
+        yield from (("since", span.since), ("until", span.until))
+
+
+def _readings(line: str, clues: _Clues) -> Iterator[_Wanted]:
+    found = next(filter(None, (re.search(pattern, line) for pattern in _IN_MODULE)), None)
+    if found:
+        module, name = found["module"].rstrip("."), found["name"]
+        yield from _in_module(module, name)
+        library = normalised(module)
+        is_class = name[0].isupper() and spec_of(library).kind != "framework"
+        is_read = library in history.distributions()
+        if is_class and is_read and not any(history.spans_of(library, name)):
+            # No release has it, so it is from a fork.
+            yield _Wanted(Span(library, module, "", "", False), name)
+    elif found := re.search(rf"cannot import name {_NAME}", line):
+        # Before 3.7, Python does not say from which module.
+        if source := clues.text.first(rf"from ([\w.]+) import .*\b{found['name']}\b"):
+            yield from _in_module(source[1], found["name"])
+    elif found := re.search(_IN_OBJECT, line):
+        yield from _in_object(found["owner"], found["name"], clues)
+    elif found := re.search(_IN_CALL, line):
+        yield from _in_call(found["owner"], found["function"], found["name"], clues)
+
+
+def _in_module(module: str, name: str) -> Iterator[_Wanted]:
+    library = normalised(module.partition(".")[0])
+    spans = history.spans_of(library, name) if library in history.distributions() else ()
+    own = (span for span in spans if span.owner == module and (span.since or span.until))
+    yield from (_Wanted(span, f"{module}.{name}") for span in own)
+
+
+def _is_telling(name: str) -> bool:
+    """A short word may be anything's, so it counts only with its own class."""
+    return "_" in name.strip("_") or len(name) >= _SHORTEST_TELLING_NAME
+
+
+def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
+    spans = [span for each in clues.libraries() for span in history.spans_of(each, name)]
+    own = (span for span in spans if span.owner == owner)
+    inherited = (span for span in spans if history.is_base_class(span.distribution, span.owner))
+    is_builtin = owner == "NoneType" or owner.islower() or owner == "Namespace"
+    for span in (*own, *(inherited if _is_telling(name) and not is_builtin else ())):
+        is_foreign = not history.has_class(span.distribution, owner)
+        # A framework's objects are saved whole, and come back without what was added since.
+        is_saved = spec_of(span.distribution).kind == "framework"
+        is_likely = clues.caller is None and span.is_set_on_instance and (is_foreign or is_saved)
+        is_asked = clues.caller == span.distribution and (is_foreign or span.is_set_on_instance)
+        is_in_use = is_saved or clues.names(span.distribution) or name.count("_") > 1
+        may_be_inherited = clues.caller or is_foreign or not span.is_set_on_instance
+        if span.owner == owner or (is_in_use and may_be_inherited):
+            yield _Wanted(span, name, bool(span.since and (is_asked or is_likely)))
+
+
+def _in_call(owner: str | None, function: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
+    homes = [each for each in clues.libraries() if owner and history.has_class(each, owner)]
+    for library in homes or clues.libraries():
+        spans = [span for span in history.spans_of(library, name) if span.owner.endswith("()")]
+        alike = [span for span in spans if f".{span.owner}".endswith(f".{function}()")]
+        own = [s for s in alike if s.owning_class in (owner, f"{function}()")]
+        if not owner and clues.caller != library:
+            own += [span for span in alike if clues.names(f"{span.owning_class}(")]
+        if own:
+            yield _Wanted(own[0], name)
+        elif not _is_telling(name):
+            # A hook that came later is as telling as an argument would be.
+            is_hook = _is_telling(function) and _is_an_override(library, owner, function, clues)
+            hooks = history.spans_of(library, function) if is_hook else ()
+            own = [s for s in hooks if history.is_base_class(library, s.owner) and not s.until]
+            yield from (_Wanted(span, name, True) for span in _earliest(own) if span.since)
+        elif _is_an_override(library, owner, function, clues):
+            yield from (_Wanted(s, name, True) for s in _earliest(alike or spans) if s.since)
+        elif len({(span.since, span.until) for span in alike}) == 1:
+            yield _Wanted(alike[0], name)
+
+
+def _is_an_override(library: str, owner: str | None, function: str, clues: _Clues) -> bool:
+    """Whether the function is the program's own, and the library has begun to pass it more."""
+    if owner and history.has_class(library, owner):
+        return False
+    is_hook = function == "forward" or (function[0] == "_" and not function.startswith("__"))
+    return clues.caller == library or (clues.caller is None and is_hook)
+
+
+def _earliest(spans: Iterable[Span]) -> list[Span]:
+    return sorted(spans, key=lambda span: Version(span.since or "0"))[:1]

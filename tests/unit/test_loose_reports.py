@@ -1,0 +1,86 @@
+"""Reports with a missing name, or with only a symptom."""
+
+import pytest
+
+import cudafit
+from cudafit.catalog import history
+
+SITE = "/env/lib/python3.10/site-packages"
+
+
+def traceback(path, exception):
+    return f'Traceback (most recent call last):\n  File "{path}", line 9, in step\n{exception}\n'
+
+
+def errors(text):
+    findings = cudafit.explain(text=text).to_dict()["findings"]
+    return [each for each in findings if each["severity"] == "error"]
+
+
+def first_fix(text):
+    fix = errors(text)[0]["fixes"][0]
+    return " ".join([fix["summary"], *fix["commands"]])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            traceback("demo.py", "ModuleNotFoundError: No module named 'diffusers.pipeline_utils'"),
+            "<0.22",
+        ),
+        (
+            traceback(
+                "demo.py", "ImportError: cannot import name 'SiglipModel' from 'transformers'"
+            ),
+            "'transformers>=4.37,<5'",
+        ),
+        (
+            traceback(
+                "demo.py", "ImportError: cannot import name 'MyOwnPipeline' from 'diffusers'"
+            ),
+            "pip install -e .",
+        ),
+        (
+            traceback(
+                f"{SITE}/transformers/generation/utils.py",
+                "TypeError: Net.forward() got an unexpected keyword argument 'cache_position'",
+            ),
+            "'transformers<4.38'",
+        ),
+        (
+            "I get: Accelerator.__init__() got an unexpected keyword argument 'logging_dir'",
+            "'accelerate<0.20'",
+        ),
+        ("My training hangs with --nproc_per_node=2, and I see no error.", "NCCL_P2P_DISABLE=1"),
+        ("I start the solver, and it prints: CUDA error 35", "driver"),
+        (
+            "I get this:\nRTX 3090 with CUDA capability sm_86 is not compatible with PyTorch.",
+            "torch==1.12.1+cu116",
+        ),
+        ("It works when I downgrade the peft version to 0.12.0.", "peft==0.12.0"),
+    ],
+)
+def test_the_first_fix_names_the_release_or_the_setting(text, words):
+    assert words in first_fix(text)
+
+
+def test_a_clue_yields_to_a_known_message_and_to_work():
+    hang = "My job hangs on two GPUs.\n"
+    assert errors(hang)[0]["confidence"] == "possible"
+    assert [each["code"] for each in errors(f"{hang}RuntimeError: CUDA out of memory. Tried")] == [
+        "out-of-memory"
+    ]
+    assert not errors(
+        "frozen layers: 4, multi-gpu\nUsing device: cuda\nEpoch 1 loss: 0.52\nEpoch 2 loss: 0.41\n"
+    )
+
+
+def test_a_name_of_the_programs_own_is_not_blamed_on_a_library():
+    assert not errors(traceback("demo.py", "AttributeError: 'Net' object has no attribute 'head'"))
+
+
+@pytest.mark.parametrize("name", history.distributions())
+def test_a_history_names_only_releases_that_were_read(name):
+    _, releases, _, *rows = (history.FOLDER / f"{name}.tsv").read_text("utf-8").splitlines()
+    assert {cell for row in rows for cell in row.split("\t")[1:3]} <= {"", *releases.split()}

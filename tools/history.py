@@ -1,0 +1,233 @@
+"""Writes catalog/history/: the releases of a library in which each of its names is found.
+
+python -m tools.history CACHE [DISTRIBUTION ...]
+
+The first wheel of each minor release is parsed, and nothing in it is run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import datetime
+import re
+import warnings
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from cudafit.catalog.history import FOLDER
+from tools.harvest.index import Index
+from tools.names.wheels import SERIES, Series, wheels_of
+
+# A class with this many subclasses is one that programs derive from too.
+_MANY_SUBCLASSES = 8
+_DEEPEST_EXPORT = 3
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Library(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    versions: str = ""
+    skipped: str = "$^"
+    same_class: dict[str, str] = {}
+    only_modules_of: str = ""
+
+
+class Source(NamedTuple):
+    """What one file binds."""
+
+    names: set[str]
+    borrowed: set[str]
+    """Those of the names that a module imports for its own use."""
+    stars: list[str]
+    exported: list[str] | None
+    classes: dict[str, list[str]]
+    """With their bases."""
+    members: set[tuple[str, str]]
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for each in body:
+        if isinstance(each, ast.If | ast.Try | ast.With):
+            handlers = (line for one in getattr(each, "handlers", ()) for line in one.body)
+            yield from _statements([*each.body, *getattr(each, "orelse", ()), *handlers])
+        else:
+            yield each
+
+
+def _targets(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Assign):
+        return node.targets
+    return [node.target] if isinstance(node, ast.AnnAssign) else []
+
+
+def _keywords(function: _Function) -> Iterator[str]:
+    """The empty name stands for the function itself, which may have no others."""
+    own = (each.arg for each in (*function.args.args, *function.args.kwonlyargs))
+    return (name for name in ("", *own) if name not in ("self", "cls"))
+
+
+def _members(node: ast.ClassDef, name: str) -> Iterator[tuple[str, str]]:
+    """An attribute that a method sets on the instance starts with a dot."""
+    for each in _statements(node.body):
+        if isinstance(each, _Function):
+            yield name, each.name
+            yield from ((f"{name}.{each.name}()", word) for word in _keywords(each))
+            for target in (t for inner in _statements(each.body) for t in _targets(inner)):
+                if isinstance(target, ast.Attribute) and getattr(target.value, "id", "") == "self":
+                    yield name, f".{target.attr}"
+        for field in (target.id for target in _targets(each) if isinstance(target, ast.Name)):
+            is_declared = isinstance(each, ast.AnnAssign) and not each.value
+            yield name, f".{field}" if is_declared else field
+            if node.decorator_list and isinstance(each, ast.AnnAssign):
+                yield name, "__init__"
+                yield f"{name}.__init__()", field
+
+
+def _read(text: bytes, path: str, library: Library) -> Source:
+    found, package = Source(set(), set(), [], None, {}, set()), path.rpartition(".")[0]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            tree = ast.parse(text)
+        except SyntaxError:
+            return found
+    for each in _statements(tree.body):
+        found.names.update(t.id for t in _targets(each) if isinstance(t, ast.Name))
+        if isinstance(each, ast.Assign) and getattr(each.targets[0], "id", "") == "__all__":
+            words = (getattr(word, "value", None) for word in getattr(each.value, "elts", ()))
+            found = found._replace(exported=[w for w in words if isinstance(w, str)] or None)
+        elif isinstance(each, _Function):
+            found.names.add(each.name)
+            found.members.update((f"{each.name}()", word) for word in _keywords(each))
+        elif isinstance(each, ast.ClassDef):
+            name = library.same_class.get(each.name, each.name)
+            found.names.add(each.name)
+            found.classes[name] = [ast.unparse(base).rpartition(".")[2] for base in each.bases]
+            found.members.update(_members(each, name))
+        elif isinstance(each, ast.ImportFrom):
+            above = package.rsplit(".", each.level - 1)[0] if each.level else ""
+            origin = ".".join(filter(None, (above, each.module)))
+            if origin.partition(".")[0] == package.partition(".")[0]:
+                own = {alias.asname or alias.name for alias in each.names}
+                found.names.update(own)
+                found.borrowed.update(() if path.endswith(".__init__") else own)
+                found.stars.extend(origin for alias in each.names if alias.name == "*")
+    found.names.discard("*")
+    return found
+
+
+class _Reader:
+    """Most files are the same in the next release, and are parsed once."""
+
+    def __init__(self, root: str, library: Library) -> None:
+        self._root, self._library = root, library
+        self._skipped = re.compile(rf"\.tests?\b|{library.skipped}")
+        self._read: dict[tuple[str, int], Source] = {}
+        self.bases: set[str] = set()
+        self.borrowed: set[tuple[str, str]] = set()
+
+    def _sources(self, wheel: Path) -> dict[str, list[Source]]:
+        found, read = defaultdict[str, list[Source]](list), {}
+        with zipfile.ZipFile(wheel) as archive:
+            for member in archive.infolist():
+                path = member.filename.partition(".")[0].replace("/", ".")
+                if not path.startswith(f"{self._root}."):
+                    continue
+                module, key = path.removesuffix(".__init__"), (member.filename, member.CRC)
+                text = archive.read(member) if member.filename.endswith((".py", ".pyi")) else b""
+                if self._skipped.search(module) and module == path:
+                    # Only what such a file exports is wanted.
+                    text = b"".join(re.findall(rb"(?ms)^__all__ = \[.*?\]", text)[:1])
+                read[key] = self._read.get(key) or _read(text, path, self._library)
+                found[module].append(read[key])
+        self._read = read
+        return found
+
+    def names(self, wheel: Path) -> Iterator[tuple[str, str]]:
+        """Each with its owner: a module, a class, or a function if it ends in brackets."""
+        sources = self._sources(wheel)
+
+        def bound(module: str, seen: frozenset[str]) -> Iterator[str]:
+            for source in sources.get(module, ()) if module not in seen else ():
+                yield from (*source.names, *(source.exported or ()))
+                for star in source.stars:
+                    lists = [each.exported for each in sources.get(star, ()) if each.exported]
+                    inner = lists[0] if lists else bound(star, seen | {module})
+                    yield from (name for name in inner if lists or name[0] != "_")
+
+        kept = {name: own for name, own in sources.items() if not self._skipped.search(name)}
+        public = set[str]()
+        for module in sources:
+            above, _, last = module.rpartition(".")
+            if above and not self._skipped.search(above):
+                yield above, last
+        self.borrowed = {(m, name) for m, own in kept.items() for s in own for name in s.borrowed}
+        for module in kept.keys() - {self._library.only_modules_of}:
+            own = {name for name in bound(module, frozenset()) if not name.startswith("__")}
+            yield from ((module, name) for name in own)
+            public |= own if module.count(".") < _DEEPEST_EXPORT else set()
+        every = [source for own in kept.values() for source in own]
+        classes = {name: bases for source in every for name, bases in source.classes.items()}
+        counts = Counter(base for bases in classes.values() for base in bases)
+        bases = {n for n in classes if counts[n] >= _MANY_SUBCLASSES or n.endswith("Mixin")}
+        bases |= {base for name in bases for base in classes[name] if base in classes}
+        self.bases |= bases
+        for owner, name in (member for source in every for member in source.members):
+            top = re.split(r"[.(]", owner)[0]
+            if top in bases or (top[0] != "_" and (top in public or top in classes)):
+                yield owner, name
+
+
+def _table(distribution: str, library: Library, wheels: dict[str, Path]) -> Iterator[str]:
+    """A name that came and went with its owner explains no error, so only the root has them all."""
+    root = distribution.replace("-", "_")
+    reader = _Reader(root, library)
+    spans: dict[tuple[str, str], tuple[int, int]] = {}
+    for index, wheel in enumerate(wheels.values()):
+        for owner, name in reader.names(wheel):
+            for key in (owner, name), (owner, ""):
+                spans[key] = spans.get(key, (index,))[0], index
+    releases, rows = [*wheels, ""], defaultdict(list)
+    for (owner, name), (first, last) in spans.items():
+        is_shadowed = name.startswith(".") and (owner, name[1:]) in spans
+        # Programs import such a name by accident, which shows only once it has gone.
+        is_borrowed = (owner, name) in reader.borrowed
+        is_telling = (first, last) != spans[owner, ""] or owner == root
+        if is_telling and not (is_shadowed or is_borrowed):
+            rows[owner, first, last].append(name)
+    yield f"# Written by `python -m tools.history` on {datetime.date.today()}, from the wheels of:"
+    yield " ".join(wheels)
+    yield " ".join(sorted(reader.bases))
+    for (owner, first, last), names in sorted(rows.items()):
+        since = releases[first] if first else ""
+        yield "\t".join((owner, since, releases[last + 1], " ".join(sorted(names))))
+
+
+def main() -> None:
+    text = Path(__file__).with_suffix(".toml").read_bytes()
+    libraries = msgspec.toml.decode(text, type=dict[str, Library])
+    parser = argparse.ArgumentParser(description="Writes catalog/history/.")
+    parser.add_argument("cache", type=Path, help="keeps the text of the wheels between runs")
+    parser.add_argument("distributions", nargs="*", help="by default, all in history.toml")
+    options, index = parser.parse_args(), Index()
+    options.cache.mkdir(exist_ok=True)
+    for name in options.distributions or libraries:
+        library = libraries[name]
+        # A series of one release only serves the comparison of headers.
+        series = [each for each in SERIES.get(name, ()) if not each.versions.startswith("==")]
+        series = [
+            each._replace(versions=",".join(filter(None, (each.versions, library.versions))))
+            for each in series or [Series((name,))]
+        ]
+        found = sorted(wheel for each in series for wheel in wheels_of(index, each, options.cache))
+        lines = _table(name, library, {str(wheel.release): wheel.path for wheel in found})
+        (FOLDER / f"{name}.tsv").write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
