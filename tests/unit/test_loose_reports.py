@@ -76,6 +76,21 @@ def test_a_clue_yields_to_a_known_message_and_to_work():
     )
 
 
+@pytest.mark.parametrize(
+    ("line", "is_symptom"),
+    [
+        ("Lower the batch size if you are running out of memory.", False),
+        ("The server is running out of memory.", True),
+        ("Imputer(fill=nan, copy=True)", False),
+        ("| 0.41 |  nan  | 0.38 |", False),
+        ("Every answer is NaN.", True),
+        ("It prints output=nan at once.", True),
+    ],
+)
+def test_advice_settings_and_tables_are_no_clues(line, is_symptom):
+    assert bool(errors(f"What does this mean on my two GPUs?\n{line}")) == is_symptom
+
+
 def test_a_name_of_the_programs_own_is_not_blamed_on_a_library():
     assert not errors(traceback("demo.py", "AttributeError: 'Net' object has no attribute 'head'"))
 

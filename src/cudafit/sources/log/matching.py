@@ -36,6 +36,8 @@ _AFTER_AN_ATTEMPT = re.compile(
 )
 # A program may quote an error in order to say what to do about it.
 _ADVICE = re.compile(r"(?i)\b(?:if you (?:get|see|hit|encounter|run into)|to avoid) [^.,]*$")
+# A symptom that is only supposed is no clue.
+_SUPPOSED = re.compile(rf"{_ADVICE.pattern}|\bif you(?: are|'re) [^.,]*$")
 _MOST_OF_A_ROW, _MOST_ERROR_LINES = 20, 4
 
 
@@ -102,7 +104,7 @@ def with_clues(text: Text, messages: Messages) -> Messages:
     known = {m.evidence.line for m in messages.log_matches if _explains_its_line(m)}
     for row in (rows[i] for i in may_match(tuple(row.written for row in rows), text.data)):
         hit = None if row.message.name in found else text.first(row.pattern)
-        if hit and hit.number not in known and not _ADVICE.search(hit.before(80)):
+        if hit and hit.number not in known and not _SUPPOSED.search(hit.before(80)):
             found.add(row.message.name)
             more.append(LogMatch(row.message.name, hit.evidence(), _values(hit), is_clue=True))
     return messages._replace(log_matches=(*messages.log_matches, *more))
