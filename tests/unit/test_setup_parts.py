@@ -11,12 +11,17 @@ from makers.machine import write
 from makers.systems import linux_only
 
 from cudafit.api.explain import explain
+from cudafit.api.project.rewrite import Goal, rewritten
+from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.repairs import Repair, first_error, repair_for, repair_in
 from cudafit.apply import conda
 from cudafit.catalog.lookup import folder_of
 from cudafit.export.workspace import Variables, activation_line, activation_scripts
 from cudafit.host.host import Host
 from cudafit.model.errors import InputError
+from cudafit.model.version import Version
+from cudafit.sources.project.folder import ProjectReader
+from cudafit.sources.project.tree import Tree
 
 
 def channel_for(path, text):
@@ -107,3 +112,26 @@ def test_a_missing_module_that_only_a_repository_has_is_not_asked_of_pypi():
     log = b'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n'
     found = explain(log + b"ModuleNotFoundError: No module named 'apex'").report.findings
     assert found[0].fixes[0].commands == ("cudafit plan apex",) and not repair_in(found)
+
+
+def read(folder, files):
+    for path, text in files.items():
+        write(folder / path, text)
+    tree = Tree(Host.here(), str(folder))
+    return tree, ProjectReader(tree).project
+
+
+@pytest.mark.parametrize(
+    ("script", "first"),
+    [("cmake . && make", "bash"), ("apt install -y cmake\ncmake . && make", "cmake")],
+)
+def test_a_script_that_installs_system_packages_is_passed_over(tmp_path, script, first):
+    files = {"README.md": "    ./go.sh\n", "go.sh": script, "op.cu": ""}
+    tree, project = read(tmp_path, files | {"CMakeLists.txt": "project(op CUDA)\n"})
+    assert build_commands(tree, project, (), ())[0].words[0] == first
+
+
+def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():
+    text = "set(CUDA_ARCH 86)\nset_target_properties(a PROPERTIES CUDA_ARCHITECTURES ${CUDA_ARCH})"
+    goal = Goal([Version("12.0")], lambda images: ())
+    assert rewritten(text, "cmake", 0, goal) == text.replace("86", "120")

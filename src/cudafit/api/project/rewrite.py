@@ -66,7 +66,7 @@ def _edits(text: str, flag_group: ArchFlagGroup, goal: Goal) -> list[_Edit]:
     if any(flag.form == "fixed" for flag in bad or free):
         raise Unsafe("its target is put together from several parts")
     hosts = [f for f in free if f.form == "arch" or (f.form == "item" and f.images.sass)]
-    if not hosts and len(flag_group.flags) == 1:
+    if len(flag_group.flags) == 1 and (not hosts or _is_one_argument(text, free[0])):
         # With room for one target, the oldest GPU's PTX serves the others.
         return [(free[0].start, free[0].end, _retargeted(text, free[0], able[0]))]
     edits = []
@@ -76,6 +76,12 @@ def _edits(text: str, flag_group: ArchFlagGroup, goal: Goal) -> list[_Edit]:
     for run in _runs(text, free):
         edits += _without(text, run, bad, todo, able[-1])
     return edits
+
+
+def _is_one_argument(text: str, flag: Flag) -> bool:
+    """CMake would spread a list over the arguments that follow a property's name."""
+    name = re.search(r"(?i)set\s*\(\s*(\w+)\s+\"?$", text[max(flag.start - 200, 0) : flag.start])
+    return bool(name and re.search(rf"\bPROPERTIES\b[^)]*\s\$\{{{name[1]}\}}", text))
 
 
 def _images(gpu: Version) -> Fatbins:

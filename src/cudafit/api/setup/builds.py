@@ -4,16 +4,22 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from cudafit.model.action import Compile
 from cudafit.model.project import BuildLine, Project
 from cudafit.model.project_setup import BuildCommand
 from cudafit.model.requirement import Requirement, normalised
 from cudafit.rules.project.switches import stated_line, with_settings
 from cudafit.sources.project.entry_points import text_again
+from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree, is_side
 
 PIP_INSTALL = ("python", "-m", "pip", "install", "-v", "--no-build-isolation")
 _FOR_GPU = re.compile(r"(?i)cuda|nvcc|\.cu\b")
+_INSTALLS_ELSEWHERE = re.compile(
+    r"\bsudo |\b(?:apt|apt-get|yum|dnf|conda|mamba) (?:-\S+ )*(?:install|create)"
+)
 _MOST_BUILDS = 20
 # These name the toolkit that NVIDIA's installer would have brought.
 _SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
@@ -22,6 +28,8 @@ _SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
 def build_commands(
     tree: Tree, project: Project, compiled: Sequence[Compile], addresses: Sequence[Requirement]
 ) -> tuple[BuildCommand, ...]:
+    lines = (each for each in project.build_lines if not _changes_the_system(tree, each))
+    project = replace(project, build_lines=tuple(lines))
     way = project.installation
     held = {each.name for each in project.manifests if each.name}
     others = [
@@ -52,6 +60,13 @@ def build_commands(
             makes_gpu_code=earlier.makes_gpu_code or each.makes_gpu_code
         )
     return tuple(found.values())
+
+
+def _changes_the_system(tree: Tree, line: BuildLine) -> bool:
+    """In place of such a script, the build file that it starts is run."""
+    if line.tool != "script" or line.words[0] == line.builder:
+        return False
+    return bool(_INSTALLS_ELSEWHERE.search(blanked(text_again(tree, line.words[0]), "shell")))
 
 
 def from_index(requirement: str) -> BuildCommand:
