@@ -233,6 +233,15 @@ def test_the_gpu_code_of_installed_packages_is_not_taken_for_the_builds(user, nv
     assert outcomes(done)["packages"] == "done" and "made nothing with GPU code" in notes(done)
 
 
+@NEEDS_TORCH_2_6
+def test_with_the_gpu_in_this_machine_verify_has_to_pass(learner, driver):
+    present = {"GPUS": "8.9 NVIDIA GeForce RTX 4090", "DRIVER": "570.133.07", "LEVEL": "12080"}
+    learner.variables |= present | {"LD_LIBRARY_PATH": str(driver)}
+    done = learner.setup("--yes", machine=("--python-version", PYTHON))
+    # The miniature torch imports, and cannot compute.
+    assert outcomes(done)["proof"] == "failed" and "`cudafit verify` fails" in notes(done)
+
+
 def test_what_cannot_be_set_up_is_refused_before_anything_changes(user):
     repository(user.project, {"train.py": "import torch\nprint 'old'\n"}, "2016-01-01")
     before = user.contents()

@@ -79,6 +79,7 @@ def test_a_build_is_told_of_the_described_gpu_only_once_its_framework_is_importe
     ("log", "repair"),
     [
         ("a.cu:1:10: fatal error: curand.h: No such file", Repair(conda=("libcurand-dev",))),
+        ("  Could NOT find Boost (missing: x)", Repair(conda=("libboost-devel",))),
         ("ld: cannot find -lcufft", Repair(conda=("libcufft-dev",))),
         ("ImportError: libGL.so.1: cannot open shared object", Repair(conda=("libgl",))),
         ("ModuleNotFoundError: No module named 'cv2'", Repair(added=("opencv-python",))),
@@ -129,6 +130,18 @@ def test_a_script_that_installs_system_packages_is_passed_over(tmp_path, script,
     files = {"README.md": "    ./go.sh\n", "go.sh": script, "op.cu": ""}
     tree, project = read(tmp_path, files | {"CMakeLists.txt": "project(op CUDA)\n"})
     assert build_commands(tree, project, (), ())[0].words[0] == first
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["git+https://example.org/someone/fast-op/", "https://example.org/Fast_Op-1-py3-none-any.whl"],
+)
+def test_the_clone_is_built_where_the_readme_installs_it_from_elsewhere(tmp_path, address):
+    readme = f"## Install\n\n    pip install torch {address}\n"
+    files = {"README.md": readme, "setup.py": "import torch\nsetup(name=NAME)\n"}
+    tree, project = read(tmp_path / "fast_op", files)
+    assert project.installation.addresses
+    assert [each.words[-1] for each in build_commands(tree, project, (), ())] == ["."]
 
 
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():

@@ -9,7 +9,8 @@ from cudafit.catalog.tables import Row, load
 class SystemFiles(Row, frozen=True, kw_only=True):
     conda: str
     files: str
-    """A pattern for a header as it is included, or for a library's name."""
+    """A pattern for a header as it is included, for a library's name, or for cmake/ and the name
+    that find_package is given."""
 
 
 def conda_package_with(name: str) -> str | None:

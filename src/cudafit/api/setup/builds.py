@@ -20,6 +20,7 @@ _FOR_GPU = re.compile(r"(?i)cuda|nvcc|\.cu\b")
 _INSTALLS_ELSEWHERE = re.compile(
     r"\bsudo |\b(?:apt|apt-get|yum|dnf|conda|mamba) (?:-\S+ )*(?:install|create)"
 )
+_REPOSITORY = r"^git\+.*/([\w.-]+?)(?:\.git)?/?(?:@[\w.-]+)?$"
 _MOST_BUILDS = 20
 # These name the toolkit that NVIDIA's installer would have brought.
 _SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
@@ -31,7 +32,7 @@ def build_commands(
     lines = (each for each in project.build_lines if not _changes_the_system(tree, each))
     project = replace(project, build_lines=tuple(lines))
     way = project.installation
-    held = {each.name for each in project.manifests if each.name}
+    held = {each.name for each in project.manifests if each.name} | {normalised(project.name)}
     others = [
         *(str(each) for each in addresses if each.name not in held),
         *(way.addresses if way else ()),
@@ -76,7 +77,9 @@ def from_index(requirement: str) -> BuildCommand:
 
 
 def _named_by(address: str) -> str | None:
-    found = re.search(r"[#&]egg=([\w.-]+)", address)
+    """A README often installs the very project from its repository."""
+    patterns = (r"[#&]egg=([\w.-]+)", r"/(\w+)-[^/]+\.whl$", _REPOSITORY)
+    found = next(filter(None, (re.search(each, address) for each in patterns)), None)
     return normalised(found[1]) if found else None
 
 

@@ -16,13 +16,14 @@ _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 _NO_FILE = re.compile(
     r"fatal error: (\S+): No such file|(lib[\w.+-]+): cannot open shared|cannot find -l([\w+-]+)"
 )
+_NO_CMAKE_PACKAGE = re.compile(r'(?:Could NOT find |configuration file provided by ")(\w+)')
 _FROM_MODULE = re.compile(r"(?:from|module|named) '(\w+)")
 _IN_PACKAGE = re.compile(r"site-packages[/\\](\w+)")
 _CAUSES = (
     r"(?m)^.*(?:No space left on device|Disk quota exceeded).*",
     r"(?m)^.*(?:\b(?:fatal )?error\b ?[:#](?! (?:subprocess-exited|command '|ld returned))"
     r"|nvcc fatal|undefined reference to|cannot find -l|Killed signal"
-    r"|^\s*fatal: |CMake Error.*\n).*",
+    r"|^\s*fatal: |CMake Error.*(?:\n+  .*){0,12}).*",
     r"(?m)^.*\b\w*(?:Error|Exception): (?!Command|Error compiling).*",
     r"(?m)^.*(?:command not found|No such file|\*\*\* |ERROR: ).*",
 )
@@ -57,12 +58,13 @@ def repair_for(
     files = (
         header or library or f"lib{name}.so" for header, library, name in _NO_FILE.findall(log)
     )
+    packages = (f"cmake/{name}" for name in _NO_CMAKE_PACKAGE.findall(log))
     holders = (distributions_of(module)[:1] for module in _NO_MODULE.findall(log))
     absent = (name for own in holders for name in own if name not in installed)
     by_package = [each for each in tracebacks if _IN_PACKAGE.search(" ".join(each[1][-1:]))]
     by_project = [each for each in tracebacks if each not in by_package]
     return Repair(
-        conda=tuple(filter(None, map(conda_package_with, files))),
+        conda=tuple(filter(None, map(conda_package_with, (*files, *packages)))),
         added=tuple(name for name in absent if not spec_of(name).has_gpu_code),
         released=tuple(name for each in by_package for name in _blamed(*each, installed)),
         earlier=tuple(name for each in by_project for name in _blamed(*each, installed)),
@@ -93,4 +95,4 @@ def repair_in(findings: Iterable[Finding]) -> Repair:
 def first_error(log: str) -> str | None:
     """The line of a build's output that names why it stopped."""
     found = (re.search(pattern, log) for pattern in _CAUSES)
-    return next((" ".join(each[0].split())[:400] for each in found if each), None)
+    return next((" ".join(each[0].split())[:700] for each in found if each), None)

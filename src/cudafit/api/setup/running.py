@@ -12,6 +12,8 @@ from cudafit.model.project_setup import StepName, StepResult
 from cudafit.model.report import Finding
 
 _MOST_REPAIRS = 6
+# The log's first error is quoted anyway, and the rules have passed the toolkit and the compiler.
+_SAID_BETTER = ("program-error", "run-failed", "toolkit-mismatch", "host-compiler-unsupported")
 _NEEDS_ONE_JOB = re.compile(r"Killed|out of memory|(?m:^make.*\*\*\*)")
 
 
@@ -43,8 +45,7 @@ class Run:
             self._say("That made it worse; going back to the versions that passed")
             site.saved, self._repairs = passed[0], self._repairs[: passed[1]]
             (name, failure), findings = self._until_failure(), ()
-        # What the user's own code raises is named already, and so is a failure with no known cause.
-        known = (f for f in findings if f.code not in ("program-error", "run-failed"))
+        known = (f for f in findings if f.code not in _SAID_BETTER and f.confidence != "possible")
         self.cause = next((each for each in known if each.severity == "error"), None)
         last = self.results[name]
         self.results[name] = last._replace(notes=(*last.notes, *self._repairs))
