@@ -214,6 +214,9 @@ def test_a_failed_import_brings_what_it_lacks_or_is_named(learner):
     failed = set_up(learner)
     assert (failed.returncode, outcomes(failed)["proof"]) == (1, "failed")
     assert "train.py fails in helpers.py: ModuleNotFoundError" in notes(failed)
+    asks = "import torch\nassert hasattr(torch, 'gpu') and torch.cuda.is_available(), 'No.'\n"
+    write(learner.project / "helpers.py", asks)
+    assert "since each needs a GPU: train.py" in notes(set_up(learner))
 
 
 @NEEDS_TORCH_2_6

@@ -1,5 +1,6 @@
 """The parts of `setup` that need no installer."""
 
+import datetime
 import json
 import os
 import subprocess
@@ -11,15 +12,22 @@ from makers.machine import write
 from makers.systems import linux_only
 
 from cudafit.api.explain import explain
+from cudafit.api.options import parse_overrides
 from cudafit.api.project.rewrite import Goal, rewritten
 from cudafit.api.setup.builds import build_commands
+from cudafit.api.setup.choose import Request, choose
+from cudafit.api.setup.preparation import versions_of
 from cudafit.api.setup.repairs import Repair, first_error, repair_for, repair_in
+from cudafit.api.setup.toolkit import Toolkits
 from cudafit.apply import conda
 from cudafit.catalog.lookup import folder_of
 from cudafit.export.workspace import Variables, activation_line, activation_scripts
 from cudafit.host.host import Host
+from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.version import Version
+from cudafit.resolve.request import Target
+from cudafit.sources.machine.overrides import apply_overrides
 from cudafit.sources.project.folder import ProjectReader
 from cudafit.sources.project.tree import Tree
 
@@ -148,3 +156,24 @@ def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():
     text = "set(CUDA_ARCH 86)\nset_target_properties(a PROPERTIES CUDA_ARCHITECTURES ${CUDA_ARCH})"
     goal = Goal([Version("12.0")], lambda images: ())
     assert rewritten(text, "cmake", 0, goal) == text.replace("86", "120")
+
+
+@linux_only("conda-forge's toolkit for Linux")
+@pytest.mark.parametrize(
+    ("listed", "gpu", "expected"),
+    [
+        ("torch==2.4.1", "RTX 4090", {"torch": "2.4.1", "cuda": "12.1"}),
+        ("torch==1.5.1", "RTX 4090", {"torch": "2.1.2", "cuda": "12.1", "python": "3.8"}),
+        ("torch==1.9.1", "RTX 5090", {"torch": "2.8.0", "cuda": "12.8", "python": "3.9"}),
+        ("torch\ntensorflow", "RTX 4090", {"torch": "2.1.2", "cuda": "12.1"}),
+    ],
+)
+def test_the_nearest_stack_with_a_toolkit_is_chosen(tmp_path, listed, gpu, expected):
+    files = {"requirements.txt": listed, "op.cu": "", "a.py": "import torch, tensorflow"}
+    _, project = read(tmp_path, files | {"setup.py": "import torch\nCUDAExtension()"})
+    overrides = parse_overrides(gpu=[gpu], driver="570.133.07", os="linux", arch="x86_64")
+    machine, own = apply_overrides(Environment(), overrides).machine, project.installation
+    asked = own.choices[0].dependencies, project.requirements, datetime.date(2022, 12, 1), True
+    toolkits = Toolkits(machine, project, Host.here())
+    stack = choose(Request(project, *asked), Target(machine, "conda", only_pypi=True), toolkits)
+    assert expected.items() <= versions_of(stack).items() and not stack.plan.setup.conda

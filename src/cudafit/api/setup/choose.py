@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cudafit.api.setup.port import is_portable, unmet_uses
 from cudafit.api.setup.toolkit import Toolkits
+from cudafit.api.setup.wanted import is_of_second_framework
 from cudafit.catalog.lookup import has_builds, releases
 from cudafit.catalog.specs import family_name, frameworks, spec_of
 from cudafit.model.api_use import PYTHON_2
@@ -77,7 +78,9 @@ def _attempts(request: Request) -> Iterator[tuple[list[Requirement], str, bool]]
     others = [r for r in others if not any(_is_frozen(r, request, f) for f in project.frameworks)]
     imported = [Requirement(name) for name in (*project.frameworks, *project.imports)]
     imported = [each for each in imported if has_builds(each.name) or spec_of(each.name).backends]
+    imported = [each for each in imported if not is_of_second_framework(each, project)]
     own = [replace(r, specifier=public(r.specifier)) for r in request.requirements if is_for_gpu(r)]
+    own = [each for each in own if not is_of_second_framework(each, project)]
     own = [replace(each, index_url=None, find_links=None) for each in own]
     loose = [*imported, *(replace(each, specifier="") for each in own), *others]
     main = next(iter(project.frameworks), None)

@@ -14,6 +14,7 @@ from cudafit.model.report import Finding
 _MOST_REPAIRS = 6
 # The log's first error is quoted anyway, and the rules have passed the toolkit and the compiler.
 _SAID_BETTER = ("program-error", "run-failed", "toolkit-mismatch", "host-compiler-unsupported")
+_OF_THE_DRIVER = ("driver-unavailable", "gpu-hidden", "no-gpu")
 _NEEDS_ONE_JOB = re.compile(r"Killed|out of memory|(?m:^make.*\*\*\*)")
 
 
@@ -46,6 +47,8 @@ class Run:
             site.saved, self._repairs = passed[0], self._repairs[: passed[1]]
             (name, failure), findings = self._until_failure(), ()
         known = (f for f in findings if f.code not in _SAID_BETTER and f.confidence != "possible")
+        # A driver that is missing here says nothing of a machine that was described.
+        known = (f for f in known if site.has_gpu or f.code not in _OF_THE_DRIVER)
         self.cause = next((each for each in known if each.severity == "error"), None)
         last = self.results[name]
         self.results[name] = last._replace(notes=(*last.notes, *self._repairs))

@@ -30,6 +30,14 @@ def is_for_pip(dependency: Dependency) -> bool:
     return not dependency.channels or is_watched(name) or is_known_distribution(name)
 
 
+def is_of_second_framework(requirement: Requirement, project: Project) -> bool:
+    """Such a one mostly writes logs or loads data, and two seldom share their CUDA libraries."""
+    spec = spec_of(requirement.name)
+    base = spec_of(spec.builds_on) if spec.builds_on else spec
+    is_framework = base.kind == "framework" and bool(base.import_name)
+    return is_framework and base.name not in project.frameworks[:1] and bool(project.frameworks)
+
+
 def requirements_in(dependencies: Sequence[Dependency], project: Project) -> list[Requirement]:
     """With the GPU packages that the code imports and no file lists, where an index has them."""
     own = [each.requirement for each in dependencies if is_for_pip(each)]
@@ -41,9 +49,7 @@ def requirements_in(dependencies: Sequence[Dependency], project: Project) -> lis
     for module in project.needed_modules:
         holders = distributions_of(module.text)
         if holders and names.isdisjoint(map(family_name, holders)):
-            spec = spec_of(holders[0])
-            is_other_framework = spec.kind == "framework" and spec.name not in project.frameworks
-            own += [] if is_other_framework else [Requirement(holders[0], origin=module)]
+            own.append(Requirement(holders[0], origin=module))
     return own
 
 
@@ -70,11 +76,15 @@ def wanted_for(
         for each in own
         if not is_for_gpu(each) and each.name not in twins
     ]
+    second = [each for each in requirements if is_of_second_framework(each, project)]
+    own += (replace(each, specifier=public(each.specifier)) for each in second if not each.url)
+    others = ", ".join(dict.fromkeys(each.name for each in second))
+    doubt = f"Only the main framework is chosen for the GPU, so these may not use it: {others}."
     return Wanted(
         fixed=tuple(each for each in fixed if each.name not in twins),
         listed=tuple(each for each in own if not each.is_constraint),
         limits=(*(each for each in own if each.is_constraint), *_of_the_code(project, fixed)),
-        left_out=tuple(_left_out(project, dependencies)),
+        left_out=(*_left_out(project, dependencies), *([doubt] if second else [])),
     )
 
 

@@ -17,6 +17,7 @@ MARK = "cudafit-import: "
 NO_GPU = re.compile(
     r"libcuda\.so\.1|nvcuda\.dll|no NVIDIA driver|No CUDA GPUs|driver version is insufficient"
     r"|CUDA (?:is )?not available|no CUDA-capable|0 active drivers|Driver Not Loaded"
+    r"|cuda\.is_available\(\)"
 )
 ABOUT_PATHS = re.compile(r"'(?:__file__|getcwd)'")
 
@@ -70,7 +71,8 @@ def load(kind, path, module):
 
 def outcome_of(error):
     text = str(error)
-    if NO_GPU.search(text):
+    last = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    if NO_GPU.search(text) or (isinstance(error, AssertionError) and NO_GPU.search(last)):
         return "needs-gpu"
     is_of_library = re.search(r"\.so\b|\.dll\b|undefined symbol|library", text)
     wants_input = isinstance(error, (SystemExit, EOFError, KeyError, OSError))
