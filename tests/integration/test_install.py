@@ -119,7 +119,7 @@ def test_a_wrong_command_gets_one_line_of_advice(words, hint):
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
-        ("s", ["snapshot"]),
+        ("s", ["setup", "snapshot"]),
         ("--ver", ["--verbose", "--version"]),
         ("--gpu T4 --dr", ["--driver"]),
         ("plan --via ", ["pip", "uv", "conda", "docker"]),
@@ -152,7 +152,7 @@ def test_completion_in_bash():
         printf '%s\\n' "${COMPREPLY[@]}"
     """
     for line, offered in (
-        ("s", "snapshot"),
+        ("sn", "snapshot"),
         ("explain tr", "-o default"),
         ("project ", "-o dirnames"),
     ):
