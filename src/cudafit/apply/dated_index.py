@@ -62,8 +62,9 @@ class DatedIndex:
         key = requirement.name + requirement.specifier, day, wheels_only
         if key not in self._offered:
             options = ["--no-deps", "--format", "pylock.toml", *date_options(day, ())]
+            options += ["--no-build"] if wheels_only else []
             try:
-                said = self._compile([key[0]], [*options, *["--no-build"] * wheels_only])
+                said = self._compile([key[0]], options)
             except NoSolution:
                 said = ""
             found = re.search(r'(?m)^version = "(.+)"', said)

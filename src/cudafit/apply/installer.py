@@ -46,7 +46,7 @@ class Installer(NamedTuple):
         self, words: Words, folder: str | None = None, variables: Mapping[str, str] | None = None
     ) -> None:
         command = [program(self.host, words[0]), *words[1:]]
-        name = words[2] if words[1:2] == ("-m",) else words[0]
+        name = words[2] if words[1:2] == ("-m",) else os.path.basename(words[0])
         self.console.starting(words)
         try:
             child = subprocess.Popen(

@@ -65,8 +65,10 @@ def _offer(offer: Offer) -> Iterator[Section]:
 
 
 def _cautions(offer: Offer) -> Iterator[str]:
-    does = ["builds it"] * bool(offer.builds) + ["imports its modules"] * bool(offer.stack.python)
-    yield f"This runs the project's own code, as you: it {listed(does or ['compiles nothing'])}."
+    does = ["builds it"] if offer.builds else []
+    does += ["imports its modules"] if offer.stack.python else []
+    if does:
+        yield f"This runs the project's own code, as you: it {listed(does)}."
     yield "Where that shows a package to be missing or too old, it installs it and tries again."
 
 
@@ -116,7 +118,7 @@ def _outcome(found: SetupResult) -> Iterator[Section]:
 
 def _closing(found: SetupResult) -> str:
     if found.outcome in ("shown", "declined"):
-        hint = " Without --dry-run, it asks and then does this." * (found.outcome == "shown")
+        hint = " Without --dry-run, it asks and then does this." if found.outcome == "shown" else ""
         return "Only the submodules were fetched." if found.steps else f"Nothing was changed.{hint}"
     if found.offer is None:
         return "Failed: nothing was installed or edited."

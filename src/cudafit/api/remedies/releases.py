@@ -33,7 +33,7 @@ def other_release(case: Case) -> list[Fix]:
     why = f"is from before {name}" if match.value("imposed") else f"has {name}"
     summary, pip = f"install {library}{wanted}, which {why}", pip_of(case.env)
     plain = Fix(summary, (line(pip.install(library + wanted), case.shell),))
-    fixes = _of_framework(case, match, plain) if spec_of(library).kind == "framework" else [plain]
+    fixes = _of_framework(case, match, why) if spec_of(library).kind == "framework" else [plain]
     if caller and match.value("until"):
         upgrade = line(pip.install("--upgrade", caller), case.shell)
         fixes.append(Fix(f"upgrade {caller}, which may no longer need {name}", (upgrade,)))
@@ -50,7 +50,7 @@ def _range(match: LogMatch) -> str:
     return ",".join(sign + bound for sign, bound in ((">=", since), ("<", until)) if bound)
 
 
-def _of_framework(case: Case, match: LogMatch, plain: Fix) -> list[Fix]:
+def _of_framework(case: Case, match: LogMatch, why: str) -> list[Fix]:
     """Only a build that suits the machine will do."""
     library, since = match.value("library") or "", match.value("since")
     ranges = [_range(match), *([f">={since}"] if since and not match.value("until") else [])]
@@ -60,5 +60,4 @@ def _of_framework(case: Case, match: LogMatch, plain: Fix) -> list[Fix]:
     )
     if planned is None:
         return []
-    summary = f"{planned.summary},{plain.summary.rpartition(',')[2]}"
-    return [Fix(summary, planned.commands, planned.actions)]
+    return [Fix(f"{planned.summary}, which {why}", planned.commands, planned.actions)]

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from cudafit.api.setup.repairs import first_error
@@ -102,5 +101,4 @@ class Log:
                 Installer(host, folder, console, self._lock).run(words, folder, variables)
         except InstallError as error:
             cause = first_error(self.text(start))
-            said = re.sub(r"^\S*[/\\]", "", str(error))
-            raise StepFailed(f"{said}{f': {cause}' if cause else '.'}") from error
+            raise StepFailed(f"{error}{f': {cause}' if cause else '.'}") from error
