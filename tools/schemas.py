@@ -5,17 +5,15 @@ those lists, so a field that was renamed, retyped or given another default still
 """
 
 import json
-from dataclasses import make_dataclass
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from cudafit.model.version import Version
+from cudafit.schema.documents import DOCUMENTS, document_schema
 from cudafit.schema.saved_setup import SavedSetup
 from cudafit.schema.snapshot import Snapshot
 from cudafit.schema.undo import EnvironmentRecord, FolderRecord
-from tools.documents import DOCUMENTS
 
 FOLDER = Path(__file__).parents[1] / "docs/schemas"
 PROMISED = Path(__file__).parents[1] / "tests/data"
@@ -38,10 +36,7 @@ def schemas():
     found = {"snapshot": schema_of(Snapshot)}
     top = found["snapshot"]["$defs"]["Snapshot"]
     top["required"] = list(top["properties"])
-    for name, kind in DOCUMENTS.items():
-        numbered = make_dataclass("Document", [("schema", Literal[1])], bases=(kind,), frozen=True)
-        numbered.__doc__ = f"What `cudafit {name.replace('-', ' --')} --json` prints."
-        found[name] = schema_of(numbered)
+    found |= {name: document_schema(name) for name in DOCUMENTS}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {name: dialect | schema for name, schema in found.items()}
 

@@ -127,6 +127,46 @@ def test_project_is_the_command(tmp_path):
     assert_same(report, "project", folder, *OPTIONS)
 
 
+def test_a_snapshot_is_the_commands_file_and_is_judged_like_its_environment(env, tmp_path):
+    env.torch()
+    taken = cudafit.snapshot(python=env.prefix)
+    printed = command("snapshot", "--python", env.prefix).stdout
+    assert taken.text == printed and taken.to_dict() == json.loads(printed)
+    stored = cudafit.check(snapshot=write(tmp_path / "mine.json", taken.text), **MACHINE)
+    assert [each.code for each in stored.findings][:1] == ["gpu-too-new"]
+
+
+def test_diff_and_fleet_are_the_commands(env, tmp_path):
+    env.torch()
+    gpus = {"old": "8.6 NVIDIA GeForce RTX 3080", "new": "12.0 NVIDIA GeForce RTX 5090"}
+    old, new = (
+        write(tmp_path / f"nodes/{name}.json", env.run("snapshot", GPUS=gpu).stdout)
+        for name, gpu in gpus.items()
+    )
+    compared = cudafit.diff(old, new)
+    assert_same(compared, "diff", old, new)
+    assert compared.differences[0].explains[0].code == "gpu-too-new"
+    with pytest.raises(cudafit.BrokenError, match="gpu-too-new"):
+        compared.b.raise_if_broken()
+    nodes = cudafit.fleet(old.parent, requirements="torch")
+    assert_same(nodes, "fleet", old.parent, "--plan", "torch")
+    assert {group.nodes: group.verdict for group in nodes.groups}["new",] == "broken"
+    assert "pip install" in str(nodes.plans[0])
+    assert pickle.loads(pickle.dumps(nodes)) == nodes
+
+
+def test_verify_runs_the_frameworks_of_the_running_interpreter():
+    verified = cudafit.verify(device="cpu")
+    assert isinstance(verified, cudafit.Verification) and verified.passed
+    assert [each.package for each in verified.trials] == ["onnxruntime"]
+    assert {each.result for each in verified.trials[0].probes} <= {"passed", "skipped"}
+
+
+def test_why_is_the_command():
+    assert_same(cudafit.why("error[gpu-too-new]"), "why", "gpu-too-new")
+    assert_same(cudafit.why(), "why")
+
+
 def test_the_guard_stops_a_script_in_a_broken_environment(env):
     env.torch()
     script = "cudafit.check().raise_if_broken(); print('training')"

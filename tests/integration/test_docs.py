@@ -159,8 +159,9 @@ def test_each_command_parses(words):
     assert isinstance(parsed(filled(words)), dict)
 
 
+# These need a cluster or a client, and have tests of their own.
 @pytest.mark.parametrize(
-    "words", [case for case in cases(mention=False) if "--slurm" not in case.values[0]]
+    "words", [case for case in cases(mention=False) if not {"--slurm", "mcp"} & {*case.values[0]}]
 )
 def test_each_command_runs(words, healthy, tmp_path, monkeypatch, capfd):
     env = healthy[0]

@@ -33,7 +33,7 @@ def test_the_published_schemas_are_those_of_the_types():
 
 
 def test_every_command_has_a_schema():
-    assert set(cudafit.list_commands(click.Context(cudafit))) <= set(PUBLISHED)
+    assert set(cudafit.list_commands(click.Context(cudafit))) - {"mcp"} <= set(PUBLISHED)
 
 
 @pytest.mark.parametrize("file", promises())

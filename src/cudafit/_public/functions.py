@@ -1,19 +1,20 @@
-"""The public functions. They print nothing, and raise InputError for bad input."""
+"""The public functions about one machine. None prints, and bad input raises InputError."""
 
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, get_args
 
+from cudafit._public.arguments import examined, paths_of, python_path
 from cudafit._public.shown import result
-from cudafit.api.options import AnyPath, Machine, choice, parse_overrides, path, string
-from cudafit.host.host import Host
+from cudafit.api.options import AnyPath, Machine, choice, file_path, parse_overrides, path, string
 from cudafit.model.errors import InputError
-from cudafit.model.machine import MachineOverrides
+from cudafit.model.machine import NO_OVERRIDES
 from cudafit.model.plan import Shell, Via
-from cudafit.schema.results import Explanation, Inspection, Plan, ProjectReport, Report
+from cudafit.model.probe_run import TIMEOUT, Device
+from cudafit.schema.results import Explanation, Inspection, Pages, Plan, ProjectReport, Report
+from cudafit.schema.verification import Verification
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -40,7 +41,7 @@ def check(
     from cudafit.render.check import check_view
 
     overrides = parse_overrides(**machine)
-    chosen, host = _environment(python, overrides, here=image is None)
+    chosen, host = examined(python, overrides, here=image is None)
     named = None if image is None else path("--image", image)
     words = [string("ignore", each) for each in ([ignore] if isinstance(ignore, str) else ignore)]
     report = api.check(chosen, overrides, image=named, ignore=words, host=host)
@@ -62,8 +63,8 @@ def inspect(
     if not paths:
         raise InputError("name a wheel, a library or a folder to inspect")
     overrides = parse_overrides(**machine)
-    chosen, host = _environment(python, overrides, here)
-    found = api.inspect(_paths("inspect", paths), overrides, python=chosen, host=host)
+    chosen, host = examined(python, overrides, here)
+    found = api.inspect(paths_of("inspect", paths), overrides, python=chosen, host=host)
     view = inspect_view(found)
     return result(Inspection, view, report=found.report and result(Report, view))
 
@@ -89,8 +90,8 @@ def plan(
 
     shell = shell and choice("--shell", shell, get_args(Shell))
     asked = [string("plan", requirement) for requirement in requirements]
-    paths = _paths("-r", [files] if isinstance(files, str | os.PathLike) else files)
-    via, python = choice("--via", via, get_args(Via)), _python(python)
+    paths = paths_of("-r", [files] if isinstance(files, str | os.PathLike) else files)
+    via, python = choice("--via", via, get_args(Via)), python_path(python)
     there = parse_overrides(**machine)
     found = api.plan(
         asked, there, files=paths, via=via, shell=shell, python=python, resolve=resolve
@@ -123,15 +124,12 @@ def explain(
     if (text is None) == (file is None) or file in ([], ()):
         raise InputError("explain takes either text= or file=")
     if file is not None:
-        names = [
-            path("file", each) for each in (file if isinstance(file, list | tuple) else [file])
-        ]
-        # To the command, a lone dash is standard input.
-        source = [os.path.join(os.curdir, name) if name == "-" else name for name in names]
+        names = file if isinstance(file, list | tuple) else [file]
+        source = [file_path("file", each) for each in names]
     else:
         source = text if isinstance(text, bytes) else string("text", text).encode(errors="replace")
     overrides = parse_overrides(**machine)
-    chosen, host = _environment(python, overrides, here)
+    chosen, host = examined(python, overrides, here)
     found = api.explain(source, overrides, python=chosen, host=host)
     return result(Explanation, explain_view(found))
 
@@ -154,32 +152,40 @@ def project(
     from cudafit.render.project import project_view
 
     found = api.project(
-        path("project", folder), parse_overrides(**machine), python=_python(python), resolve=resolve
+        path("project", folder),
+        parse_overrides(**machine),
+        python=python_path(python),
+        resolve=resolve,
     )
     planned = found.plan and result(Plan, plan_view(found.plan))
     return result(ProjectReport, project_view(found), plan=planned)
 
 
-def _python(python: AnyPath | None) -> str | None:
-    return None if python is None else path("--python", python)
+def verify(
+    *, python: AnyPath | None = None, device: Device = "gpu", timeout: float = TIMEOUT
+) -> Verification:
+    """Does it really compute the right numbers on the GPU?
+
+    It runs the frameworks of the running interpreter, or else of `python`, in child processes.
+    Each probe may take `timeout` seconds.
+
+        cudafit.verify().raise_if_broken()
+    """
+    from cudafit.api import verify as api
+    from cudafit.render.verify import verify_view
+
+    if not isinstance(timeout, int | float):
+        raise InputError(f"--timeout: give a number of seconds, not {timeout!r}")
+    chosen, host = examined(python, NO_OVERRIDES)
+    found = api.verify(chosen, device=device, timeout=timeout, host=host)
+    return result(Verification, verify_view(found))
 
 
-def _paths(option: str, paths: Iterable[AnyPath]) -> list[str]:
-    return [path(option, each) for each in paths]
+def why(code: str | None = None) -> Pages:
+    """What does this finding mean? Without a code, it gives the pages of all.
 
+    cudafit.why("gpu-too-new").pages["gpu-too-new"]
+    """
+    from cudafit.api import why as api
 
-def _environment(
-    python: AnyPath | None, overrides: MachineOverrides, here: bool = True
-) -> tuple[str | None, Host]:
-    """The interpreter to examine, which by default is this one, and the machine as it sees it."""
-    host = Host.here()
-    if python is not None or not here or overrides.snapshot is not None:
-        return _python(python), host
-    # The loader read LD_LIBRARY_PATH once, at the start; setting it in os.environ changes nothing.
-    entries = (host.data("/proc/self/environ") or b"").split(b"\0")
-    at_start = dict(os.fsdecode(entry).split("=", 1) for entry in entries if b"=" in entry)
-    # Where even PATH is gone, the process has overwritten that memory to change its title.
-    if "PATH" in at_start:
-        host.variables.pop("LD_LIBRARY_PATH", None)
-        host.variables.update((k, v) for k, v in at_start.items() if k == "LD_LIBRARY_PATH")
-    return sys.executable or None, host
+    return result(Pages, api.why(None if code is None else string("why", code)))

@@ -47,7 +47,7 @@ class _Forms:
         return {"json": self.json, "text": self.text, "html": self.html}
 
 
-def result(kind: type[R], view: View, **fields: object) -> R:
+def result(kind: type[R], view: View, /, **fields: object) -> R:
     """The fields come from the JSON, so they cannot drift from it, nor let the model out."""
     import msgspec
 

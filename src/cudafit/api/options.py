@@ -72,6 +72,12 @@ def path(option: str, value: object) -> str:
     return name
 
 
+def file_path(option: str, value: object) -> str:
+    """For a caller that is not the command, to which a lone dash is standard input."""
+    name = path(option, value)
+    return f"./{name}" if name == "-" else name
+
+
 def _version(option: str, value: str | None, example: str, start: str) -> Version | None:
     if value is None:
         return None

@@ -25,6 +25,7 @@ _GROUPS = {
     "Find the fault": ("check", "explain", "run", "verify", "why"),
     "Install and build": ("setup", "plan", "inspect", "project", "undo"),
     "Several machines": ("snapshot", "diff", "fleet"),
+    "Coding agents": ("mcp",),
 }
 _COMMANDS = [name for names in _GROUPS.values() for name in names]
 

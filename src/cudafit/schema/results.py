@@ -320,3 +320,14 @@ class ProjectReport(Report):
     code_needs: Mapping[str, str]
     plan: Plan | None
     installation: Installation | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Pages(Result):
+    """What findings mean."""
+
+    pages: Mapping[str, str]
+    """By the finding's code."""
+
+    def __repr__(self) -> str:
+        return f"<cudafit.Pages: {', '.join(self.pages)}>"

@@ -1,23 +1,25 @@
 """The type of each document that --json prints. tools/schemas.py publishes them.
 
-The types that the Python API returns are in cudafit.schema.results. No other is needed at run time.
+Those that the Python API returns are in the modules beside this one.
 A field whose default is UNSET is absent where it does not apply.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+import json
+from dataclasses import dataclass, make_dataclass
+from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, UnsetType
 
 from cudafit.schema import results
-from cudafit.schema.results import Binary, Finding, Plan, Report, Stack, Wheel
+from cudafit.schema.machines import Comparison, Fleet
+from cudafit.schema.results import Binary, Finding, Pages, Plan, Report, Stack, Wheel
+from cudafit.schema.verification import Verification
 
 Verdict = Literal["fits", "broken", "unknown"]
-record = dataclass(frozen=True, kw_only=True)
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class EnvironmentFix:
     outcome: Literal["not-needed", "by-hand", "declined", "applied", "rolled-back", "half-done"]
     summary: str | None
@@ -25,12 +27,12 @@ class EnvironmentFix:
     reason: str | None
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class FixedReport(Report):
     fix: EnvironmentFix
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class Inspection:
     binaries: tuple[Binary, ...]
     wheels: tuple[Wheel, ...]
@@ -41,12 +43,12 @@ class Inspection:
     assumed: tuple[str, ...] | UnsetType = UNSET
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class FailedRun(results.Explanation):
     status: int
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class ProjectFix:
     outcome: Literal["shown", "declined", "applied", "not-needed", "by-hand"]
     diff: str
@@ -55,12 +57,12 @@ class ProjectFix:
     left: tuple[str, ...]
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class ProjectReport(results.ProjectReport):
     fix: ProjectFix | None
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class SetupStep:
     name: Literal["choose", "submodules", "tools", "packages", "port", "build", "proof"]
     outcome: Literal["done", "unchanged", "failed", "not-run"]
@@ -68,13 +70,13 @@ class SetupStep:
     notes: tuple[str, ...]
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class SetupCommand:
     folder: str
     command: str
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class SetupOffer:
     date: str
     toolkit: str | None
@@ -85,7 +87,7 @@ class SetupOffer:
     left: tuple[str, ...]
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class ProjectSetup:
     outcome: Literal["ready", "failed", "declined", "shown"]
     python: str | None
@@ -94,60 +96,19 @@ class ProjectSetup:
     offer: SetupOffer | None
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class SetupReport(ProjectReport):
     setup: ProjectSetup
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class BroughtToolkit:
     outcome: Literal["ready", "declined", "shown"]
     folder: str
     conda: tuple[str, ...]
 
 
-@record
-class VisibleGpu:
-    index: int
-    name: str | None
-
-
-@record
-class Probe:
-    name: str
-    result: Literal["passed", "wrong", "nan", "fell-back", "error", "crashed", "hung", "skipped"]
-    seconds: float
-    deviation: float | None
-    detail: str | None
-    output: str | None
-
-
-@record
-class LoadedLibrary:
-    name: str
-    loaded: str | None
-    predicted: str | None
-    agrees: bool | None
-
-
-@record
-class ProbeRun:
-    framework: str | None
-    package: str | None
-    gpu: VisibleGpu | None
-    probes: tuple[Probe, ...]
-    libraries: tuple[LoadedLibrary, ...]
-
-
-@record
-class Verification(Report):
-    verified: bool
-    passed: bool
-    device: Literal["gpu", "cpu"]
-    trials: tuple[ProbeRun, ...]
-
-
-@record
+@dataclass(frozen=True, kw_only=True)
 class CreatedEnvironment:
     folder: str
     activate: tuple[str, ...]
@@ -155,13 +116,13 @@ class CreatedEnvironment:
     verify: Verification | None
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class CreatedPlan(Plan):
     # Where no plan is possible, nothing is created.
     created: CreatedEnvironment | UnsetType = UNSET
 
 
-@record
+@dataclass(frozen=True, kw_only=True)
 class Undo:
     outcome: Literal["undone", "forgotten", "declined"]
     target: str
@@ -170,80 +131,7 @@ class Undo:
     lost: tuple[str, ...]
 
 
-@record
-class ExplainedFinding:
-    side: Literal["a", "b"]
-    code: str
-    summary: str
-    predicted: bool
-
-
-@record
-class Difference:
-    kind: Literal["gpu", "driver", "variable", "system", "python", "package", "library", "toolkit"]
-    name: str
-    a: str
-    b: str
-    explains: tuple[ExplainedFinding, ...]
-    minor: bool
-
-
-@record
-class Side(Report):
-    source: str
-    kind: Literal["snapshot", "log", "interpreter"]
-
-
-@record
-class Comparison:
-    differences: tuple[Difference, ...]
-    uncompared: tuple[str, ...]
-    a: Side
-    b: Side
-
-
-@record
-class NodeGroup(Report):
-    nodes: tuple[str, ...]
-
-
-@record
-class UnansweredNode:
-    node: str
-    reason: str
-
-
-@record
-class GroupPlan(Plan):
-    groups: tuple[int, ...]
-
-
-@record
-class ArchitectureList:
-    groups: tuple[int, ...]
-    compute_capabilities: tuple[str, ...]
-    toolkits: tuple[str, ...]
-    torch: str
-    cmake: str
-
-
-@record
-class Fleet:
-    verdict: Verdict
-    groups: tuple[NodeGroup, ...]
-    unanswered: tuple[UnansweredNode, ...]
-    not_asked: tuple[str, ...]
-    requirements: tuple[str, ...]
-    plans: tuple[GroupPlan, ...]
-    architectures: tuple[ArchitectureList, ...]
-
-
-@record
-class Pages:
-    pages: Mapping[str, str]
-
-
-DOCUMENTS = {
+DOCUMENTS: dict[str, type] = {
     "check": Report,
     "check-fix": FixedReport,
     "diff": Comparison,
@@ -261,3 +149,13 @@ DOCUMENTS = {
     "why": Pages,
 }
 """By the command's name, followed by the option that changes its document."""
+
+
+def document_schema(name: str) -> dict[str, Any]:
+    """The JSON Schema of one of DOCUMENTS."""
+    fields: list[tuple[str, Any]] = [("schema", Literal[1])]
+    numbered = make_dataclass("Document", fields, bases=(DOCUMENTS[name],), frozen=True)
+    numbered.__doc__ = f"What `cudafit {name.replace('-', ' --')} --json` prints."
+    # The round trip turns a default that is a tuple into a list.
+    schema: dict[str, Any] = json.loads(json.dumps(msgspec.json.schema(numbered)))
+    return schema
