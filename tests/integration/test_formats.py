@@ -56,6 +56,23 @@ def test_what_nvcc_builds_is_read_as_cuobjdump_reads_it(nvcc, cuobjdump, suffix,
     assert theirs == {name.partition("_")[2] for name in sass_of(code) + ptx_of(code)}
 
 
+@pytest.mark.parametrize(
+    ("compiled", "linked", "expected"),
+    [
+        ("-arch=sm_80", "-arch=sm_80", {"7.5": "none", "8.6": "native", "12.0": "jit"}),
+        ("-arch=sm_120", "-arch=sm_75", {"7.5": "none", "8.6": "none", "12.0": "native"}),
+    ],
+)
+def test_the_empty_fatbin_that_nvcc_links_in_does_not_count(
+    nvcc, tmp_path, compiled, linked, expected
+):
+    toolkit, library = linux.SITE / "nvidia/cu13", tmp_path / "libop.so"
+    words = [toolkit / "bin/nvcc", "-allow-unsupported-compiler", f"-L{toolkit / 'lib'}", linked]
+    linux.run([*words, "-shared", "-o", library, nvcc(".o", "-c", "-Xcompiler=-fPIC", compiled)])
+    found = inspection_document(inspect([str(library)], MachineOverrides()))["binaries"][0]
+    assert found["fatbins"] == 2 and expected.items() <= found["support"].items()
+
+
 def test_the_cuda_release_is_read_from_the_cubin(nvcc):
     assert read_binary(source(nvcc(".so", "-arch=sm_86"))).compiled_by == Version("13.0")
 

@@ -14,6 +14,7 @@ MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ")
 _PTX, _SASS = 1, 2
 _SUFFIX_A, _SUFFIX_F = 0x100000, 0x200000
+_LARGEST_STUB = 1 << 16
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d)")
 
 # kind, architecture, suffix flags, major, minor
@@ -23,12 +24,14 @@ _Image = tuple[int, int, int, int, int]
 def read_fatbins(section: Source) -> tuple[Code, Version | None]:
     """The fatbins in a section, and the CUDA release that its first plain cubin names."""
     counts: Counter[frozenset[_Image]] = Counter()
-    plain_cubin = None
+    plain_cubin, stub = None, None
     start = section.find(MAGIC)
     while start is not None:
         offset = start + 16
         end = offset + section.unpack("<Q", start + 8)[0]
         images = set()
+        # The linker puts its stub first.
+        is_stub = not counts and stub is None
         while offset < end:
             fields = _ENTRY.unpack(section.read(offset, _ENTRY.size))
             kind, header, size, compressed, minor, major, number, flags = fields
@@ -37,16 +40,26 @@ def read_fatbins(section: Source) -> tuple[Code, Version | None]:
             images.add((kind, number, flags & (_SUFFIX_A | _SUFFIX_F), major, minor))
             if plain_cubin is None and kind == _SASS and not compressed:
                 plain_cubin = section.part(offset + header, size)
+            is_stub = is_stub and kind == _SASS and _is_empty(section.part(offset + header, size))
             offset += header + size
-        counts[frozenset(images)] += 1
+        if is_stub:
+            stub = _group(frozenset(images), 1, is_stub=True)
+        else:
+            counts[frozenset(images)] += 1
         # PE files leave gaps between fatbins.
         start = section.find(MAGIC, end)
-    groups = (_group(images, count) for images, count in counts.items())
+    groups = [_group(images, count) for images, count in counts.items()] + ([stub] if stub else [])
     code = merged(group for group in groups if group.sass or group.ptx)
     return code, cubin_release(plain_cubin) if plain_cubin else None
 
 
-def _group(images: frozenset[_Image], count: int) -> Fatbins:
+def _is_empty(cubin: Source) -> bool:
+    """Each function of a cubin has a section whose name starts with .text."""
+    data = cubin.peek(0, cubin.size) if cubin.size <= _LARGEST_STUB else b""
+    return data.startswith(b"\x7fELF") and b".text." not in data
+
+
+def _group(images: frozenset[_Image], count: int, is_stub: bool = False) -> Fatbins:
     def names(wanted: int, prefix: str) -> tuple[str, ...]:
         suffixes = {_SUFFIX_A: "a", _SUFFIX_F: "f"}
         own = ((number, flags) for kind, number, flags, _, _ in images if kind == wanted)
@@ -54,7 +67,7 @@ def _group(images: frozenset[_Image], count: int) -> Fatbins:
 
     isas = [(major, minor) for kind, _, _, major, minor in images if kind == _PTX]
     isa = Version.of(*max(isas)) if isas else None
-    return Fatbins(names(_SASS, "sm"), names(_PTX, "compute"), isa, count)
+    return Fatbins(names(_SASS, "sm"), names(_PTX, "compute"), isa, count, is_stub)
 
 
 def cubin_release(cubin: Source) -> Version | None:

@@ -36,6 +36,7 @@ def is_general(code: Code) -> bool:
 @cache
 def counted(code: Code) -> Code:
     """The fatbins that every GPU needs. The rest are alternatives for particular GPUs."""
+    code = tuple(group for group in code if not group.is_stub) or code
     general = tuple(group for group in code if is_general((group,)))
     plain = tuple(g for g in code if not all(target(n).suffix for n in g.sass + g.ptx))
     return general or plain or code

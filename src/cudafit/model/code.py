@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudafit.model.version import Version
 
@@ -52,16 +53,18 @@ class Fatbins(Struct, frozen=True, omit_defaults=True):
     ptx: tuple[str, ...] = ()
     isa: Version | None = None
     count: int = 1
+    is_stub: bool = False
+    """It has no kernel. nvcc adds one to all that it links, for the GPUs named at that step."""
 
 
 Code = tuple[Fatbins, ...]
 
 
 def merged(groups: Iterable[Fatbins]) -> Code:
-    counts: Counter[tuple[tuple[str, ...], tuple[str, ...], Version | None]] = Counter()
+    counts: Counter[Fatbins] = Counter()
     for group in groups:
-        counts[group.sass, group.ptx, group.isa] += group.count
-    return tuple(Fatbins(*images, count) for images, count in counts.most_common())
+        counts[replace(group, count=1)] += group.count
+    return tuple(replace(group, count=count) for group, count in counts.most_common())
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:

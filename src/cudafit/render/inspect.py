@@ -120,7 +120,7 @@ def _binary_fields(binary: Binary, verbose: bool) -> Fields:
         yield "RPATH", " ".join(binary.rpath)
         yield "RUNPATH", " ".join(binary.runpath or ())
         for index, group in enumerate(binary.code):
-            images = " ".join(group.sass + group.ptx)
+            images = " ".join(group.sass + group.ptx) + (", and no kernel" if group.is_stub else "")
             yield "" if index else "fatbins", f"{group.count} with {images}"
 
 

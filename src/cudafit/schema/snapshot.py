@@ -151,6 +151,7 @@ class Fatbins(_Stored):
     ptx: tuple[str, ...] = ()
     isa: Version | None = None
     count: int = 1
+    is_stub: bool = False
 
 
 class Library(_Stored):
