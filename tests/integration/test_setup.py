@@ -129,6 +129,17 @@ def test_after_a_kill_in_the_build_it_resumes_and_undo_spares_the_users_files(us
     assert user.contents() == before | {mine: b"mine"}
 
 
+def test_a_build_that_computes_the_wrong_architecture_is_repeated_with_the_right_one(user):
+    makefile = "net: kernel.cu\n\tnvcc -cudart none -c `cat flags` kernel.cu\n"
+    makefile += "\tg++ -shared kernel.o -o net\n"
+    flags = "-Xcompiler=-fPIC -gencode=arch=compute_80,code=sm_80"
+    user.with_toolkit({"Makefile": makefile, "flags": flags, "kernel.cu": "__global__ void k() {}"})
+    done = user.setup("--yes")
+    assert done.setup["outcome"] == "ready", done.said
+    assert "net has code for sm_80 and sm_120" in notes(done) and "told to add" in notes(done)
+    assert set(outcomes(user.setup()).values()) == {"unchanged"}
+
+
 def test_a_build_that_succeeds_without_gpu_code_has_failed(user):
     script = "nvcc -arch=sm_120 -c missing.cu\ngcc -shared -xc /dev/null -o op.so\n"
     user.with_toolkit({"make.sh": script, "op.cu": "__global__ void op() {}\n"})

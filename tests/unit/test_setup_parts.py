@@ -117,6 +117,12 @@ def test_the_compilers_own_error_is_named_and_not_the_installers():
     assert first_error(log) == 'op.cu(7): error: identifier "X" is undefined'
 
 
+def test_a_missing_program_is_named_only_where_the_failure_follows_it():
+    failure = "CMake Error at op.cmake:280 (message):\n  Error generating file\n"
+    assert first_error(f"sh: 1: cicc: not found\n{failure}") == "sh: 1: cicc: not found"
+    assert "CMake Error" in first_error(f"sh: 1: nvidia-smi: not found\nBuilding\n{failure}")
+
+
 def test_a_missing_module_that_only_a_repository_has_is_not_asked_of_pypi():
     log = b'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n'
     found = explain(log + b"ModuleNotFoundError: No module named 'apex'").report.findings

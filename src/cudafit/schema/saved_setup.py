@@ -31,6 +31,8 @@ class SavedSetup(Struct, frozen=True, kw_only=True):
     """Those that a failed step showed to be too old at the project's date."""
     earlier: tuple[str, ...] = ()
     """Those that it showed to be too new."""
+    adds_architectures: bool = False
+    """The build files did not compile for the GPU, so nvcc is told to through a variable."""
     pins: tuple[str, ...] = ()
     """Every Python package, as name==version."""
     resolved_at: datetime.date | None = None

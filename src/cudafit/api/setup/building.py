@@ -28,9 +28,8 @@ class Builds:
 
     def _compilers(self) -> str:
         site = self._site
-        return digest(
-            [site.workspace.prefix, site.saved.python, *site.saved.gpu_pins, site.variables]
-        )
+        stack = [site.workspace.prefix, site.saved.python, *site.saved.gpu_pins]
+        return digest([*stack, site.variables, site.saved.adds_architectures])
 
     def inputs(self) -> str:
         site = self._site

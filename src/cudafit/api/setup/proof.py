@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from cudafit.api.setup.importing import Imported, is_proven, try_imports
 from cudafit.api.setup.products import Product, lacking_code, products_among, targets_of
 from cudafit.api.setup.site import Site
-from cudafit.api.setup.steps import Log, StepFailed
-from cudafit.api.setup.workspace import targets_for
+from cudafit.api.setup.steps import Log, StepFailed, WrongArchitecture
 from cudafit.apply.write import write_bytes
 from cudafit.compat.cuda import driver_cuda_version
 from cudafit.compat.gpus import capabilities
@@ -42,7 +41,7 @@ def _of_gpu_code(site: Site, products: list[Product]) -> Iterator[str]:
     own = [each for each in products if each.binary.code]
     for each in own:
         if lacks := lacking_code(each, capabilities(site.machine), may_compile):
-            raise StepFailed(f"{site.shown(each.path)} {lacks}.", *site.offer.porting.left)
+            raise WrongArchitecture(f"{site.shown(each.path)} {lacks}.", *site.offer.porting.left)
     yield from (f"{site.shown(e.path)} has code for {targets_of(e)}." for e in own[:_MOST_NAMED])
     if own[_MOST_NAMED:]:
         yield f"{len(own) - _MOST_NAMED} more binaries have code for the GPU."
@@ -52,8 +51,7 @@ def _of_compilers(site: Site, log: Log) -> str:
     """Only the program itself knows how to compile these, so the compilers are tried instead."""
     source, program = site.workspace.path("trial.cu"), site.workspace.path("trial.exe")
     write_bytes(source, _TRIAL)
-    target = targets_for(site.machine, site.offer.stack, site.project)[0]
-    words = (site.active.variables["CUDACXX"], f"-arch=sm_{target.major}{target.minor}")
+    words = (site.active.variables["CUDACXX"], f"-arch=sm_{site.architectures[0]}")
     if not site.active.windows:
         log.run((*words, "-o", program, source), site.active, site.workspace.prefix)
     tried = "" if site.active.windows else "nvcc compiles a trial kernel. "

@@ -19,6 +19,7 @@ _NO_FILE = re.compile(
 _NO_CMAKE_PACKAGE = re.compile(r'(?:Could NOT find |configuration file provided by ")(\w+)')
 _FROM_MODULE = re.compile(r"(?:from|module|named) '(\w+)")
 _IN_PACKAGE = re.compile(r"site-packages[/\\](\w+)")
+_NO_PROGRAM = re.compile(r": (?:(?:command )?not found|No such file or directory)$")
 _CAUSES = (
     r"(?m)^.*(?:No space left on device|Disk quota exceeded).*",
     r"(?m)^.*(?:\b(?:fatal )?error\b ?[:#](?! (?:subprocess-exited|command '|ld returned))"
@@ -36,6 +37,8 @@ class Repair(NamedTuple):
     """These are no longer held to the project's date."""
     earlier: tuple[str, ...] = ()
     """These are held to an earlier date, since the code that uses them is older than the rest."""
+    architectures: tuple[str, ...] = ()
+    """nvcc is to compile for these too, whatever the build files ask."""
 
     def __bool__(self) -> bool:
         return any(self)
@@ -48,7 +51,10 @@ class Repair(NamedTuple):
         adding = [f"with {listed((*self.conda, *self.added))}"] if self.conda or self.added else []
         newer = [f"with a later {listed(self.released)}"] if self.released else []
         older = [f"with an earlier {listed(self.earlier)}"] if self.earlier else []
-        return " and ".join([*adding, *newer, *older])
+        flags = (
+            [f"with nvcc told to add {listed(self.architectures)}"] if self.architectures else []
+        )
+        return " and ".join([*adding, *newer, *older, *flags])
 
 
 def repair_for(
@@ -95,4 +101,9 @@ def repair_in(findings: Iterable[Finding]) -> Repair:
 def first_error(log: str) -> str | None:
     """The line of a build's output that names why it stopped."""
     found = (re.search(pattern, log) for pattern in _CAUSES)
-    return next((" ".join(each[0].split())[:700] for each in found if each), None)
+    if (error := next(filter(None, found), None)) is None:
+        return None
+    # make, CMake and nvcc report only that a command failed, just after the shell has said why.
+    before = log[: error.start()].rstrip().rpartition("\n")[2]
+    cause = before if _NO_PROGRAM.search(before) else error[0]
+    return " ".join(cause.split())[:700]

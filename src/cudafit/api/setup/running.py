@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from cudafit.api.setup.repairs import Repair, repair_for, repair_in
-from cudafit.api.setup.steps import Log, StepFailed
+from cudafit.api.setup.steps import Log, StepFailed, WrongArchitecture
 from cudafit.api.setup.work import Work
 from cudafit.model.errors import InputError
 from cudafit.model.machine import MachineOverrides
@@ -13,7 +13,13 @@ from cudafit.model.report import Finding
 
 _MOST_REPAIRS = 6
 # The log's first error is quoted anyway, and the rules have passed the toolkit and the compiler.
-_SAID_BETTER = ("program-error", "run-failed", "toolkit-mismatch", "host-compiler-unsupported")
+_SAID_BETTER: tuple[str, ...] = (
+    "program-error",
+    "run-failed",
+    "toolkit-mismatch",
+    "host-compiler-unsupported",
+)
+_SAID_BETTER += ("build-prerequisite-missing",)
 _OF_THE_DRIVER = ("driver-unavailable", "gpu-hidden", "no-gpu")
 _NEEDS_ONE_JOB = re.compile(r"Killed|out of memory|(?m:^make.*\*\*\*)")
 
@@ -88,6 +94,8 @@ class Run:
             return False
         installed = {*work.versions()}
         found = repair_for(text, failure.tracebacks, installed)
+        if isinstance(failure, WrongArchitecture) and not saved.adds_architectures:
+            found = Repair(architectures=tuple(f"sm_{each}" for each in work.site.architectures))
         moved = (*saved.released, *saved.earlier)
         done = Repair((*saved.conda_asked, *saved.conda_added), saved.added, moved, moved)
         repair = found.without(done) or repair_in(findings).without(done)

@@ -28,6 +28,9 @@ def build_variables(site: Site, has_gpu: bool) -> dict[str, str]:
     found = {"PIP_NO_BUILD_ISOLATION": "0"}
     for extensions in filter(None, (spec_of(name).extensions for name in site.project.frameworks)):
         found |= extensions.forcing_variables if site.offer.stack.toolkit else {}
+    if site.saved.adds_architectures:
+        flags = (f"-gencode=arch=compute_{each},code=sm_{each}" for each in site.architectures)
+        found["NVCC_APPEND_FLAGS"] = " ".join(flags)
     if stand_in_for(site) and not has_gpu:
         found["PYTHONPATH"] = f"{{}}/{STAND_IN.rpartition('/')[0]}"
     return found

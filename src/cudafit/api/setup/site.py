@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cudafit.api.setup.preparation import Prepared
 from cudafit.api.setup.steps import State, StepFailed
-from cudafit.api.setup.workspace import Workspace, variables_for
+from cudafit.api.setup.workspace import Workspace, targets_for, variables_for
 from cudafit.apply.setup_record import SetupRecord
 from cudafit.host.host import Host
 
@@ -25,6 +25,12 @@ class Site:
         """This machine, as a shell sees it once the environment is active."""
         self.doubts: StepFailed | None = None
         """The imports that failed, even if they are too few to fail the proof."""
+
+    @property
+    def architectures(self) -> list[str]:
+        """Those to build for, as nvcc numbers them."""
+        targets = targets_for(self.machine, self.offer.stack, self.project)
+        return [f"{each.major}{each.minor}" for each in targets]
 
     def stamps(self, paths: list[str]) -> Iterator[tuple[str, object]]:
         """Of the project's own files among these. They change when a file does."""

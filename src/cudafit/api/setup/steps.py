@@ -25,6 +25,10 @@ class StepFailed(Exception):
         self.notes, self.tracebacks = notes, tracebacks
 
 
+class WrongArchitecture(StepFailed):
+    """The build passed, and made nothing that the GPU can run."""
+
+
 class State:
     """For each step that is done, a digest of what it was done with. Losing it only costs time."""
 

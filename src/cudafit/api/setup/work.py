@@ -63,6 +63,8 @@ class Work:
             added, released = (*saved.added, *repair.added), (*saved.released, *repair.released)
             earlier = (*saved.earlier, *repair.earlier)
             saved = replace(saved, added=added, released=released, earlier=earlier, pins=())
+        if repair.architectures:
+            saved = replace(saved, adds_architectures=True)
         self.site.saved = saved
 
     def claim(self) -> None:

@@ -70,7 +70,9 @@ def _add_toolkit(
     home = stack.toolkit.folder or ("{}/Library" if windows else "{}/cuda")
     targets = targets_for(machine, stack, project)
     own.values.update(dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), home))
-    own.values["CUDACXX"] = f"{home}/bin/nvcc{'.exe' if windows else ''}"
+    # CMake's FindCUDA would take a link to nvcc in conda's layout, which cannot find its own parts.
+    nvcc = f"{home}/bin/nvcc{'.exe' if windows else ''}"
+    own.values.update(CUDACXX=nvcc, CUDA_NVCC_EXECUTABLE=nvcc)
     own.values["CUDAARCHS"] = ";".join(f"{each.major}{each.minor}" for each in targets)
     for extensions in filter(None, (spec_of(name).extensions for name in project.frameworks)):
         if extensions.arch_variable:
