@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudafit.host.host import Host
-from cudafit.model.credentials import hide_credentials
 from cudafit.model.environment import Environment
 from cudafit.model.errors import InputError
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
@@ -58,5 +57,3 @@ def _prepare_report() -> None:
     import cudafit.evaluate
     import cudafit.render.check
     import cudafit.render.text  # noqa: F401
-
-    hide_credentials("")

@@ -79,13 +79,14 @@ class Source:
         raise FormatError("a name has no end")
 
     def find(self, needle: bytes, offset: int = 0) -> int | None:
-        size = 4096
+        # The next fatbin nearly always follows at once.
+        size = 16
         while offset + len(needle) <= self.size:
             index = self.peek(offset, size + len(needle)).find(needle)
             if index >= 0:
                 return offset + index
             offset += size
-            size = min(size * 4, 1 << 20)
+            size = min(max(size * 4, 4096), 1 << 20)
         return None
 
     def _require(self, offset: int, size: int) -> None:
