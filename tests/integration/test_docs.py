@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import zipfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from makers.environment import GENERAL, Env, joined
 from makers.fatbin import fatbin
 from makers.image import saved, tar
 from makers.machine import write, write_program
-from makers.systems import WINDOWS
+from makers.systems import WINDOWS, linux_only
 
 from cudafit.cli import cudafit, main
 
@@ -207,6 +208,21 @@ def test_each_command_runs(words, healthy, tmp_path, monkeypatch, capfd):
     assert status in (0, 1), err
     assert (out + err).strip()
     assert not written or Path(written).exists()
+
+
+RUNS = [run for page in PAGES for run in manual.runs_in(page.read_text("utf-8"))]
+
+
+# test_setup.py has the clone for the example of setup.
+@linux_only("the commands for a POSIX shell")
+@pytest.mark.parametrize(("line", "shown"), [run for run in RUNS if " setup " not in run[0]])
+def test_the_output_that_a_page_shows_is_the_real_one(line, shown, tmp_path, monkeypatch, capfd):
+    piped, _, command = line.rpartition(" | ")
+    with write(tmp_path / "input", " ".join(shlex.split(piped)[1:])).open() as given:
+        monkeypatch.setattr(sys, "stdin", given)
+        call(shlex.split(command)[1:])
+    printed = capfd.readouterr().out
+    assert shown.fullmatch(printed), printed
 
 
 def test_commands_are_found_wherever_a_page_shows_them():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from makers import linux
+from makers import linux, manual
 from makers.channel import PYTHON, make_toolkit, offline_conda, repository
 from makers.index import DatedIndex, finished, torch_files, wait_for
 from makers.machine import write
@@ -112,6 +113,15 @@ def test_an_old_program_is_ported_built_left_alone_and_undone(user, nvcc, cuobjd
     undone = user.undo()
     assert undone.returncode == 0 and user.contents() == before
     assert next(Path(os.environ["CUDAFIT_STATE"]).glob("kept/*/version.txt")).read_text() == "1\n"
+
+
+def test_the_readme_shows_the_real_output(user):
+    user.with_toolkit(PROGRAM)
+    runs = manual.runs_in((Path(__file__).parents[2] / "README.md").read_text("utf-8"))
+    ((line, shown),) = (run for run in runs if " setup " in run[0])
+    process = user.start(*shlex.split(line)[1:], user.project)
+    printed, offered = process.communicate()
+    assert shown.fullmatch(offered + printed), offered + printed
 
 
 def test_after_a_kill_in_the_build_it_resumes_and_undo_spares_the_users_files(user):

@@ -20,7 +20,8 @@ class Shown(NamedTuple):
 def in_page(text):
     for language, block in _FENCE.findall(text):
         if language in _SHELLS:
-            for line in block.replace("\\\n", " ").splitlines():
+            lines = block.replace("\\\n", " ").splitlines()
+            for line in lines[:1] if language == "console" else lines:
                 yield from (Shown(words, False) for words in _calls(line))
     # Sample output names commands too, in backticks.
     for _, span in _SPAN.findall(re.sub(r"(?m)^ *```.*$", "", text)):
@@ -57,3 +58,12 @@ def _calls(line):
         # As the last word it is only a name, as in `cd cudafit` and `import cudafit`.
         if place == 0 or (place and words[place + 1 :]):
             yield tuple(words[place + 1 :])
+
+
+def runs_in(text):
+    """Each run that a page shows: its command line, and a pattern in which ... is any lines."""
+    for language, block in _FENCE.findall(text):
+        if language == "console":
+            command, *lines = block.splitlines()
+            parts = ("(?:.*\n)*" if line == "..." else f"{re.escape(line)}\n" for line in lines)
+            yield command.removeprefix("$ "), re.compile("".join(parts))

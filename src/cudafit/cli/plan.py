@@ -43,6 +43,9 @@ _BY_NAME |= {".yml": "conda", ".yaml": "conda"}
 )
 @click.option("--force", is_flag=True, help="Let -o overwrite a file.")
 @click.option("--create", "folder", metavar="FOLDER", help="Build the plan in this new folder.")
+@click.option(
+    "-y", "--yes", is_flag=True, expose_value=False, help="Accepted; --create never asks."
+)
 @click.option("--resolve", is_flag=True, help="Have uv and conda pin everything. Uses the network.")
 @click.option("--from-source", is_flag=True, help="Print how to compile a framework.")
 @click.option("--python", metavar="PATH", help="Plan for this interpreter's version.")
