@@ -248,6 +248,18 @@ def test_a_name_that_the_code_takes_from_a_package_holds_that_package_further_ba
     assert done.setup["outcome"] == "ready" and "with an earlier tqdm" in notes(done)
 
 
+@NEEDS_TORCH_2_6
+def test_a_package_from_an_address_fails_the_setup_only_if_it_is_needed(learner):
+    # The miniature pip can install nothing, so no server is asked.
+    address = "git+https://example.invalid/extra"
+    write(learner.project / "requirements.txt", f"torch\ntqdm\nextra @ {address}\n")
+    done = set_up(learner)
+    assert done.setup["outcome"] == "ready" and "Installing extra @ " in notes(done), done.said
+    write(learner.project / "helpers.py", "import extra\n")
+    needed = set_up(learner)
+    assert outcomes(needed)["proof"] == "failed" and "Installing extra @ " in notes(needed)
+
+
 def test_the_gpu_code_of_installed_packages_is_not_taken_for_the_builds(user, nvcc):
     user.index.add(
         "tqdm", "4.0", "2018-01-01", {"tqdm/op.so": nvcc(".so", "-arch=sm_120").read_bytes()}

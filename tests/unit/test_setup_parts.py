@@ -14,6 +14,7 @@ from makers.systems import linux_only
 from cudafit.api.explain import explain
 from cudafit.api.options import parse_overrides
 from cudafit.api.project.rewrite import Goal, rewritten
+from cudafit.api.setup.backends import build_requirements
 from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.choose import Request, choose
 from cudafit.api.setup.preparation import versions_of
@@ -156,6 +157,30 @@ def test_the_clone_is_built_where_the_readme_installs_it_from_elsewhere(tmp_path
     tree, project = read(tmp_path / "fast_op", files)
     assert project.installation.addresses
     assert [each.words[-1] for each in build_commands(tree, project, (), ())] == ["."]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "needed"),
+    [
+        (
+            "pyproject.toml",
+            '[build-system]\nrequires = ["scikit-build-core>=0.9", "pybind11"]\n',
+            ["scikit-build-core>=0.9", "pybind11"],
+        ),
+        (
+            "setup.py",
+            "setup(cmdclass=CMakeBuild,\n  setup_requires=['a[b]', # 'c'\n \"d>1\"])",
+            ["a[b]", "d>1"],
+        ),
+    ],
+)
+def test_a_package_that_starts_cmake_is_built_by_pip_with_what_it_asks(
+    tmp_path, name, text, needed
+):
+    tree, project = read(tmp_path, {name: text, "op.cu": "", "CMakeLists.txt": "project(op CUDA)"})
+    (build,) = build_commands(tree, project, (), ())
+    assert "pip" in build.words and build.makes_gpu_code
+    assert [*map(str, build_requirements(tree, [build]))] == needed
 
 
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():

@@ -72,7 +72,8 @@ class BuildCommand(NamedTuple):
     makes_gpu_code: bool = False
     """If it then leaves no binary with GPU code, it has failed."""
     is_optional: bool = False
-    """The README builds other kernels and not these, so its failure does not end the setup."""
+    """Its failure does not end the setup: the README builds other kernels and not these, or it
+    installs a package from an address."""
 
 
 class Offer(NamedTuple):

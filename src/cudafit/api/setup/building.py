@@ -59,6 +59,15 @@ class Builds:
         keys = (f"failed {self._key(each)}" for each in self.commands())
         return tuple(note for key in keys for note in self._site.state.get(key))
 
+    def passed(self) -> list[BuildCommand]:
+        return [e for e in self.commands() if not self._site.state.get(f"failed {self._key(e)}")]
+
+    def forget_failed_downloads(self) -> None:
+        """The next run tries them again."""
+        for each in self.commands():
+            if each not in self.passed() and _is_download(each):
+                self._site.state.set(self._key(each))
+
     def run(self, log: Log) -> None:
         site, state = self._site, self._site.state
         if not state.is_done("compilers", self._compilers()):
@@ -79,10 +88,8 @@ class Builds:
                 if not command.is_optional:
                     raise
                 done[command] = []
-                where = (
-                    f"The build in {command.folder or 'the project'}, which the README leaves out,"
-                )
-                state.set(f"failed {self._key(command)}", f"{where} failed. {failure.notes[0]}")
+                note = f"{_subject(command)} failed. {failure.notes[0]}"
+                state.set(f"failed {self._key(command)}", note)
             # A build may write sources again, which is no reason to repeat those before it.
             inputs = self.inputs()
             for each, products in done.items():
@@ -133,3 +140,13 @@ class Builds:
                 path.startswith(home) and not path.startswith(prefix)
             ):
                 yield path
+
+
+def _is_download(command: BuildCommand) -> bool:
+    return command.words == from_index(command.words[-1]).words
+
+
+def _subject(optional: BuildCommand) -> str:
+    if _is_download(optional):
+        return f"Installing {optional.words[-1]}"
+    return f"The build in {optional.folder or 'the project'}, which the README leaves out,"

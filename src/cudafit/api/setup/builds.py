@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from cudafit.api.setup.backends import runs_cmake
 from cudafit.model.action import Compile
 from cudafit.model.project import BuildLine, Project
 from cudafit.model.project_setup import BuildCommand
@@ -37,7 +38,9 @@ def build_commands(
         *(str(each) for each in addresses if each.name not in held),
         *(way.addresses if way else ()),
     ]
-    commands = [from_index(each) for each in others if _named_by(each) not in held]
+    # Often only a test or a demo needs one of these. If more does, the proof fails.
+    fetched = (from_index(each) for each in others if _named_by(each) not in held)
+    commands = [each._replace(is_optional=True) for each in fetched]
     for package in compiled:
         variables = tuple(pair for pair in package.variables if pair[0] not in _SET_BY_SETUP)
         commands.append(from_index(str(package.requirement))._replace(variables=variables))
@@ -47,9 +50,10 @@ def build_commands(
     stated = {line.builder for line in project.build_lines if builders.get(line.builder)}
     for builder, has_kernels in builders.items():
         is_optional = bool(stated) and has_kernels and builder not in stated
-        *first, last = (
-            each._replace(is_optional=is_optional) for each in _commands(project, builder)
-        )
+        home, name = posixpath.split(builder)
+        by_pip = name == "CMakeLists.txt" and builder not in stated and runs_cmake(tree, home)
+        own = [_by_pip(home, None, ())] if by_pip else _commands(project, builder)
+        *first, last = (each._replace(is_optional=is_optional) for each in own)
         commands += (*first, last._replace(makes_gpu_code=has_kernels))
     if _installs_itself(tree, project) and not _is_built("", builders):
         commands.append(_by_pip("", None, ()))

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from cudafit.api.project.fix import project_fix
 from cudafit.api.project.own_way import judge_own_way
+from cudafit.api.setup.backends import build_requirements
 from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.choose import NoStack, Request, choose
 from cudafit.api.setup.port import port
 from cudafit.api.setup.saved import digest, read_saved
 from cudafit.api.setup.toolkit import Toolkits, conda_specs
-from cudafit.api.setup.wanted import requirements_in, wanted_for
+from cudafit.api.setup.wanted import requirements_in, wanted_for, with_build_requirements
 from cudafit.apply import conda
 from cudafit.apply.resolve import NoSolution, is_served
 from cudafit.catalog.specs import family_name, spec_of
@@ -100,12 +101,13 @@ def prepare(
     if stack.toolkit and (missing := toolkits.missing_compiler(stack.toolkit)):
         raise NoStack(missing)
     own = applicable(requirements, target._replace(python=stack.python))
-    wanted = wanted_for(stack, project, own, dependencies)
-    specs = conda_specs(stack, project, host.windows)
-    saved, size = _with_conda(_with_stack(saved, stack, wanted, specs), host)
     setup = stack.plan.setup if stack.plan else None
     addresses = [each for each in own if each.url]
     builds = build_commands(tree, project, setup.compiled if setup else (), addresses)
+    tools = applicable([*build_requirements(tree, builds)], target._replace(python=stack.python))
+    wanted = with_build_requirements(wanted_for(stack, project, own, dependencies), tools)
+    specs = conda_specs(stack, project, host.windows)
+    saved, size = _with_conda(_with_stack(saved, stack, wanted, specs), host)
     stale = (each for each in project.artifacts if each.is_own and builds and project.compiles)
     offer = Offer(
         folder=folder,

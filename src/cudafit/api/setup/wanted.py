@@ -88,6 +88,13 @@ def wanted_for(
     )
 
 
+def with_build_requirements(wanted: Wanted, stated: Sequence[Requirement]) -> Wanted:
+    """The build runs in the environment itself, so what that has already keeps its version."""
+    there = {*BUILD_TOOLS, *(each.name for each in (*wanted.fixed, *wanted.listed))}
+    further = {r.name: r for r in stated if not (r.name in there or r.url or is_for_gpu(r))}
+    return wanted._replace(listed=(*wanted.listed, *further.values()))
+
+
 def _packages(stack: Stack) -> list[tuple[str, ...]]:
     return [package.requires for package in stack.plan.environment.packages] if stack.plan else []
 

@@ -14,7 +14,7 @@ from cudafit.api.setup.repairs import Repair
 from cudafit.api.setup.saved import SAVED, digest, encoded
 from cudafit.api.setup.sharing import shared_files
 from cudafit.api.setup.site import Site
-from cudafit.api.setup.steps import Log, State
+from cudafit.api.setup.steps import Log, State, StepFailed
 from cudafit.api.setup.workspace import ENVIRONMENT
 from cudafit.apply.write import write_bytes
 from cudafit.catalog.specs import family_name
@@ -135,8 +135,12 @@ class Work:
         if not self.is_done("proof"):
             self._say("Checking the result")
             log.write("Checking the result.")
-            notes = prove(site, self.builds.products(), log)
-            for name, text in shared_files(site, self.builds.commands()):
+            try:
+                notes = prove(site, self.builds.products(), log)
+            except StepFailed:
+                self.builds.forget_failed_downloads()
+                raise
+            for name, text in shared_files(site, self.builds.passed()):
                 site.record.write(f"{HOME}/{name}", os.fsencode(text))
             site.state.set("proof", self._digest("proof"), *notes)
         return tuple(site.state.get("proof")[1:])
