@@ -18,6 +18,8 @@ from makers.systems import linux_only
 
 pytestmark = linux_only("builds with gcc and make")
 GPU = ("--gpu", "RTX 5090", "--driver", "580.65.06")
+KERNEL = "__global__ void op() {}\n"
+COMPILE = "nvcc -shared -Xcompiler=-fPIC op.cu -o op.so"
 WRITES = "\techo 1 > version.txt; echo again >> generated.h\n"
 PROGRAM = {
     "README.md": "Set GPU=1 in the Makefile to use CUDA, then run make.\n",
@@ -248,16 +250,39 @@ def test_a_name_that_the_code_takes_from_a_package_holds_that_package_further_ba
     assert done.setup["outcome"] == "ready" and "with an earlier tqdm" in notes(done)
 
 
-@NEEDS_TORCH_2_6
-def test_a_package_from_an_address_fails_the_setup_only_if_it_is_needed(learner):
-    # The miniature pip can install nothing, so no server is asked.
-    address = "git+https://example.invalid/extra"
-    write(learner.project / "requirements.txt", f"torch\ntqdm\nextra @ {address}\n")
-    done = set_up(learner)
-    assert done.setup["outcome"] == "ready" and "Installing extra @ " in notes(done), done.said
-    write(learner.project / "helpers.py", "import extra\n")
-    needed = set_up(learner)
-    assert outcomes(needed)["proof"] == "failed" and "Installing extra @ " in notes(needed)
+def test_a_package_from_an_address_fails_the_setup_only_if_it_is_needed(user):
+    user.variables["GIT_ALLOW_PROTOCOL"] = "file"
+    files = {"requirements.txt": "extra @ git+https://example.invalid/extra\n", "train.py": ""}
+    files |= {"README.md": "```sh\nmake\npython train.py\n```\n", "op.cu": KERNEL}
+    user.with_toolkit(files | {"Makefile": f"op.so: ; {COMPILE} -arch=sm_120\n"})
+    done = user.setup("--yes", "--python-version", PYTHON)
+    assert done.setup["outcome"] == "ready" and "Installing extra @ " in notes(done), notes(done)
+    assert done.setup["python"].startswith(str(user.project))
+    write(user.project / "train.py", "import extra\n")
+    needed = user.setup("--yes", "--python-version", PYTHON)
+    assert outcomes(needed)["proof"] == "failed" and "Installing extra @ " in notes(needed), notes(
+        needed
+    )
+
+
+@pytest.mark.parametrize("flag", ["-arch=native", "$(if $(shell nvidia-smi -L),-arch=sm_$(SM))"])
+def test_a_build_that_asks_this_machine_for_its_gpu_gets_the_described_one(user, flag):
+    kernel = f"#if __CUDA_ARCH__ && __CUDA_ARCH__ < 1200\n#error too old\n#endif\n{KERNEL}"
+    user.with_toolkit({"op.cu": kernel, "Makefile": f"op.so: ; {COMPILE} {flag}\n"})
+    done = user.setup("--yes")
+    assert "op.so has code for sm_120" in notes(done) and "tried again" not in notes(done)
+
+
+def test_a_part_without_kernels_may_fail_to_build(user):
+    readme = "```sh\ncd opencl\nmake\ncd ../cuda\nmake\n```\n"
+    files = {
+        "README.md": readme,
+        "opencl/Makefile": "all: ; gcc -c absent.c\n",
+        "cuda/op.cu": KERNEL,
+    }
+    user.with_toolkit(files | {"cuda/Makefile": f"op.so: ; {COMPILE} -arch=sm_120\n"})
+    done = user.setup("--yes")
+    assert done.setup["outcome"] == "ready" and "The build in opencl failed" in notes(done)
 
 
 def test_the_gpu_code_of_installed_packages_is_not_taken_for_the_builds(user, nvcc):

@@ -94,6 +94,7 @@ def test_a_build_is_told_of_the_described_gpu_only_once_its_framework_is_importe
         ("ModuleNotFoundError: No module named 'cv2'", Repair(added=("opencv-python",))),
         ("ModuleNotFoundError: No module named 'jax'", Repair()),
         ("ModuleNotFoundError: No module named 'strangers_name'", Repair()),
+        ("CUDA_nvrtc_LIBRARY (ADVANCED)\n linked by target", Repair(conda=("cuda-nvrtc-dev",))),
     ],
 )
 def test_only_what_the_catalog_knows_is_added_after_a_failure(log, repair):
@@ -181,6 +182,22 @@ def test_a_package_that_starts_cmake_is_built_by_pip_with_what_it_asks(
     (build,) = build_commands(tree, project, (), ())
     assert "pip" in build.words and build.makes_gpu_code
     assert [*map(str, build_requirements(tree, [build]))] == needed
+
+
+def test_the_main_frameworks_binding_is_built_with_kernels_from_beside_it(tmp_path):
+    files = {
+        "core.cu": "",
+        "README.md": "Run `python train.py` or `python model.py`.\n",
+        "train.py": "import torch\n",
+        "for_torch/setup.py": "import torch\nsetup(ext_modules=[CUDAExtension('a', ['../core.cu'])])",
+        "for_tf/setup.py": "import tensorflow\nsetup(ext_modules=[Extension('b', ['../core.cu'])])",
+        "for_tf/op.py": "import tensorflow\n",
+        "lib/setup.py": "setup(ext_modules=cythonize('nms.pyx'))",
+        "model.py": "import torch\n",
+    }
+    builds = build_commands(*read(tmp_path, files), (), ())
+    found = [(each.folder, each.makes_gpu_code, each.is_optional) for each in builds]
+    assert found == [("for_torch", True, False), ("lib", False, True)]
 
 
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():

@@ -72,8 +72,8 @@ class BuildCommand(NamedTuple):
     makes_gpu_code: bool = False
     """If it then leaves no binary with GPU code, it has failed."""
     is_optional: bool = False
-    """Its failure does not end the setup: the README builds other kernels and not these, or it
-    installs a package from an address."""
+    """Its failure does not end the setup: it is not the README's, builds no kernels where another
+    command does, or installs a package from an address."""
 
 
 class Offer(NamedTuple):

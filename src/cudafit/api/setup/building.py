@@ -57,15 +57,15 @@ class Builds:
     def failures(self) -> tuple[str, ...]:
         """Of the optional ones."""
         keys = (f"failed {self._key(each)}" for each in self.commands())
-        return tuple(note for key in keys for note in self._site.state.get(key))
+        return tuple(note for key in keys for note in self._site.state.get(key) if note)
 
     def passed(self) -> list[BuildCommand]:
         return [e for e in self.commands() if not self._site.state.get(f"failed {self._key(e)}")]
 
-    def forget_failed_downloads(self) -> None:
-        """The next run tries them again."""
+    def forget_failures(self, *, only_downloads: bool = False) -> None:
+        """They are then tried again."""
         for each in self.commands():
-            if each not in self.passed() and _is_download(each):
+            if each not in self.passed() and (_is_download(each) or not only_downloads):
                 self._site.state.set(self._key(each))
 
     def run(self, log: Log) -> None:
@@ -75,21 +75,30 @@ class Builds:
             old = (path for path in made if is_build_output(site.root, path, made))
             site.record.set_aside([*dict.fromkeys((*site.offer.stale, *old))])
             state.set("compilers", self._compilers())
+        if not state.is_done("added", added := digest(site.saved.conda_added)):
+            # CMake remembers that it did not find what has since been added.
+            site.record.set_aside([p for p in site.record.made if p.endswith("/CMakeCache.txt")])
+            state.set("added", added)
         if stand_in := stand_in_for(site):
             site.record.write(STAND_IN, stand_in)
         waiting = self.waiting()
         done = {e: state.get(self._key(e))[1:] for e in self.commands() if e not in waiting}
+        failed_in = set()
         for command in waiting:
             state.set(self._key(command))
             try:
+                # After a failure to configure, building could only fail too.
+                if command.folder in failed_in and command.words[:2] == ("cmake", "--build"):
+                    raise StepFailed()
                 done[command] = self._build(command, log)
                 state.set(f"failed {self._key(command)}")
             except StepFailed as failure:
                 if not command.is_optional:
                     raise
                 done[command] = []
-                note = f"{_subject(command)} failed. {failure.notes[0]}"
-                state.set(f"failed {self._key(command)}", note)
+                failed_in.add(command.folder)
+                notes = [f"{_subject(command)} failed. {each}" for each in failure.notes[:1]]
+                state.set(f"failed {self._key(command)}", *notes or [""])
             # A build may write sources again, which is no reason to repeat those before it.
             inputs = self.inputs()
             for each, products in done.items():
@@ -149,4 +158,4 @@ def _is_download(command: BuildCommand) -> bool:
 def _subject(optional: BuildCommand) -> str:
     if _is_download(optional):
         return f"Installing {optional.words[-1]}"
-    return f"The build in {optional.folder or 'the project'}, which the README leaves out,"
+    return f"The build in {optional.folder or 'the project'}"

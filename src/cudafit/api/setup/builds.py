@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from cudafit.api.setup.backends import runs_cmake
+from cudafit.api.setup.builders import builders_of, home_of
 from cudafit.model.action import Compile
 from cudafit.model.project import BuildLine, Project
 from cudafit.model.project_setup import BuildCommand
@@ -14,15 +15,13 @@ from cudafit.model.requirement import Requirement, normalised
 from cudafit.rules.project.switches import stated_line, with_settings
 from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.statements import blanked
-from cudafit.sources.project.tree import Tree, is_side
+from cudafit.sources.project.tree import Tree
 
 PIP_INSTALL = ("python", "-m", "pip", "install", "-v", "--no-build-isolation")
-_FOR_GPU = re.compile(r"(?i)cuda|nvcc|\.cu\b")
 _INSTALLS_ELSEWHERE = re.compile(
     r"\bsudo |\b(?:apt|apt-get|yum|dnf|conda|mamba) (?:-\S+ )*(?:install|create)"
 )
 _REPOSITORY = r"^git\+.*/([\w.-]+?)(?:\.git)?/?(?:@[\w.-]+)?$"
-_MOST_BUILDS = 20
 # These name the toolkit that NVIDIA's installer would have brought.
 _SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
 
@@ -44,12 +43,14 @@ def build_commands(
     for package in compiled:
         variables = tuple(pair for pair in package.variables if pair[0] not in _SET_BY_SETUP)
         commands.append(from_index(str(package.requirement))._replace(variables=variables))
-    builders = _builders(tree, project)
+    builders = builders_of(tree, project)
     folders = [each for each in (way.folders if way else ()) if not _is_built(each, builders)]
     commands += (_by_pip(each, None, ()) for each in folders if _is_package(tree, each))
     stated = {line.builder for line in project.build_lines if builders.get(line.builder)}
     for builder, has_kernels in builders.items():
-        is_optional = bool(stated) and has_kernels and builder not in stated
+        is_optional = bool(stated) and builder not in stated
+        # Such a one may be for another vendor's GPUs. If the code needs it, the proof fails.
+        is_optional |= not has_kernels and any(builders.values())
         home, name = posixpath.split(builder)
         by_pip = name == "CMakeLists.txt" and builder not in stated and runs_cmake(tree, home)
         own = [_by_pip(home, None, ())] if by_pip else _commands(project, builder)
@@ -105,56 +106,6 @@ def _installs_itself(tree: Tree, project: Project) -> bool:
     return is_named and "[build-system]" in text and "package-mode = false" not in text
 
 
-def _builders(tree: Tree, project: Project) -> dict[str, bool]:
-    """In the order in which they run, each with whether it compiles kernels."""
-    if not project.compiles:
-        return {}
-    usable = [each for each in project.builders if not each.endswith((".bat", ".cmd", ".ps1"))]
-    texts = {path: text_again(tree, path) for path in usable}
-    found = {line.builder: False for line in project.build_lines if line.builder in texts}
-    for kernel in (path for path in tree.of("cuda") if not is_side(path)):
-        above = [path for path in texts if kernel.startswith(_home(path))]
-        above = [
-            path for path in above if _FOR_GPU.search(texts[path]) or _starts_another(path, texts)
-        ]
-        above.sort(key=lambda path: (-path.count("/"), path not in found, _rank(path)))
-        stated = next((path for path in above if path in found), None)
-        outermost = _outermost(above, texts) if above else None
-        if stated and outermost and stated.count("/") >= outermost.count("/"):
-            found[stated] = True
-        elif outermost and len(found) < _MOST_BUILDS:
-            found[outermost] = True
-    return found
-
-
-def _outermost(above: list[str], texts: dict[str, str]) -> str:
-    """Of the build files above a kernel, nearest first, the one that starts the others."""
-    chosen = above[0]
-    for path in above[1:]:
-        is_cmake = path.endswith("CMakeLists.txt") and chosen.endswith("CMakeLists.txt")
-        if _home(path) != _home(chosen) and (is_cmake or _names_folder(texts[path], chosen)):
-            chosen = path
-    return chosen
-
-
-def _home(builder: str) -> str:
-    return builder[: builder.rfind("/") + 1]
-
-
-def _names_folder(text: str, builder: str) -> bool:
-    return posixpath.basename(posixpath.dirname(builder)) in re.findall(r"[\w.-]+", text)
-
-
-def _starts_another(path: str, texts: dict[str, str]) -> bool:
-    return path.endswith(".sh") and bool(re.search(r"setup\.py|\bc?make\b", texts[path]))
-
-
-def _rank(builder: str) -> int:
-    """In one folder, a script or a setup.py usually starts the others."""
-    name = posixpath.basename(builder).lower()
-    return 0 if name.endswith(".sh") else {"setup.py": 1, "cmakelists.txt": 3}.get(name, 2)
-
-
 def _commands(project: Project, builder: str) -> Iterator[BuildCommand]:
     home, name = posixpath.split(builder)
     stated = stated_line(project, builder)
@@ -170,7 +121,7 @@ def _commands(project: Project, builder: str) -> Iterator[BuildCommand]:
         typed = next(word for word in stated.location.text.split() if word.endswith(".sh"))
         typed = posixpath.normpath(typed)
         is_inside = words[0].endswith(typed) and not typed.startswith("..")
-        folder = words[0].removesuffix(typed) if is_inside else _home(words[0])
+        folder = words[0].removesuffix(typed) if is_inside else home_of(words[0])
         script = f"./{words[0].removeprefix(folder)}"
         yield BuildCommand(("bash", script), folder.rstrip("/"), variables)
     elif "makefile" in name.lower():

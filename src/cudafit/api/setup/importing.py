@@ -44,14 +44,15 @@ def try_imports(
     project: Project,
     reach: Reach,
     libraries: Sequence[str],
+    unbuilt: tuple[str, ...],
     log: Callable[[str], None],
 ) -> list[Imported]:
-    """Files that start with the same search path share a process."""
+    """Files that start with the same search path share a process. `unbuilt` are folders to skip."""
     entries = reach.entries
     groups: dict[tuple[str, ...], list[_Job]] = defaultdict(list)
     first = " ".join(filter(None, (spec_of(name).import_name for name in project.frameworks)))
     groups[()] = [_Job("library", path, first) for path in libraries]
-    for path in _starts(reach):
+    for path in _starts(reach, unbuilt):
         top, module = _as_module(root, path)
         is_run = path in entries.programs or not reach.is_known
         search = (posixpath.dirname(path), top, "") if is_run else (top, "")
@@ -66,12 +67,13 @@ def try_imports(
     return [each._replace(is_essential=each.path in essential) for each in found]
 
 
-def _starts(reach: Reach) -> list[str]:
+def _starts(reach: Reach, unbuilt: tuple[str, ...]) -> list[str]:
     entries = reach.entries
     named = entries.programs | entries.shown | entries.modules
     paths = named if reach.is_known else reach.reached - reach.imported
     own = [p for p in paths - entries.builds if p.endswith(".py") and not is_side(p)]
     own = [p for p in own if not posixpath.basename(p).startswith(("setup", "build", "conftest"))]
+    own = [p for p in own if not p.startswith(unbuilt)]
     return sorted(own, key=lambda p: (p not in entries.documented, p.count("/"), p))[:_MOST_FILES]
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cudafit.api.project.fix import project_fix
 from cudafit.api.project.own_way import judge_own_way
 from cudafit.api.setup.backends import build_requirements
+from cudafit.api.setup.builders import for_second_framework
 from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.choose import NoStack, Request, choose
 from cudafit.api.setup.port import port
@@ -31,7 +32,7 @@ from cudafit.model.progress import Progress
 from cudafit.model.project import Project
 from cudafit.model.project_setup import Offer, Porting, Stack, Wanted
 from cudafit.model.ranges import public
-from cudafit.model.requirement import parse_requirements
+from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target, applicable, is_for_gpu
 from cudafit.schema.saved_setup import SavedSetup
@@ -78,6 +79,10 @@ def prepare(
     requirements = requirements_in(dependencies, project)
     if not (project.uses_gpu_packages or project.compiles or any(map(is_for_gpu, requirements))):
         raise NoStack("it has no GPU code, and uses no GPU package that cudafit knows")
+    addresses = [each for each in requirements if each.url]
+    if any(each.words[0] == "python" for each in build_commands(tree, project, (), addresses)):
+        # Without a Python of its own, such a build would install into the user's.
+        requirements.append(Requirement("pip"))
     asked, system = digest(sorted(map(str, requirements))), f"{host.platform}-{host.arch}"
     earlier = read_saved(host.local(tree.root))
     date = date or (earlier.date if earlier and earlier.asked == asked else project_date(tree))
@@ -106,6 +111,9 @@ def prepare(
     builds = build_commands(tree, project, setup.compiled if setup else (), addresses)
     tools = applicable([*build_requirements(tree, builds)], target._replace(python=stack.python))
     wanted = with_build_requirements(wanted_for(stack, project, own, dependencies), tools)
+    unbuilt = for_second_framework(tree, project)
+    notes = (f"{each} is for a second framework, and is not built." for each in unbuilt)
+    wanted = wanted._replace(left_out=(*wanted.left_out, *notes))
     specs = conda_specs(stack, project, host.windows)
     saved, size = _with_conda(_with_stack(saved, stack, wanted, specs), host)
     stale = (each for each in project.artifacts if each.is_own and builds and project.compiles)

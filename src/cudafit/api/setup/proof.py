@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from cudafit.api.setup.builders import for_second_framework
 from cudafit.api.setup.importing import Imported, is_proven, try_imports
 from cudafit.api.setup.products import Product, lacking_code, products_among, targets_of
 from cudafit.api.setup.site import Site
@@ -62,9 +63,10 @@ def _of_compilers(site: Site, log: Log) -> str:
 def _of_imports(site: Site, products: list[Product], log: Log) -> Iterator[str]:
     libraries = [each.path for each in products if each.path.endswith((".so", ".pyd"))]
     reach, python = site.prepared.reader.reach(), site.workspace.python
+    unbuilt = tuple(for_second_framework(site.prepared.tree, site.project))
     with site.record.watching():
         results = try_imports(
-            site.root, python, site.active, site.project, reach, libraries, log.write
+            site.root, python, site.active, site.project, reach, libraries, unbuilt, log.write
         )
     failed = sorted((e for e in results if e.outcome == "failed"), key=lambda e: not e.is_essential)
     causes = [*_failures(site, failed)]

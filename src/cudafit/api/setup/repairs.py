@@ -16,7 +16,8 @@ _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 _NO_FILE = re.compile(
     r"fatal error: (\S+): No such file|(lib[\w.+-]+): cannot open shared|cannot find -l([\w+-]+)"
 )
-_NO_CMAKE_PACKAGE = re.compile(r'(?:Could NOT find |configuration file provided by ")(\w+)')
+_NO_CMAKE_PACKAGE = re.compile(r'(?:Could NOT find |Failed to find |file provided by ")(\w+)')
+_NO_CMAKE_LIBRARY = re.compile(r"CUDA_(\w+)_LIBRARY \(ADVANCED|CUDA::(\w+)\s+but the target")
 _FROM_MODULE = re.compile(r"(?:from|module|named) '(\w+)")
 _IN_PACKAGE = re.compile(r"site-packages[/\\](\w+)")
 _NO_PROGRAM = re.compile(r": (?:(?:command )?not found|No such file or directory)$")
@@ -24,7 +25,7 @@ _CAUSES = (
     r"(?m)^.*(?:No space left on device|Disk quota exceeded).*",
     r"(?m)^.*(?:\b(?:fatal )?error\b ?[:#](?! (?:subprocess-exited|command '|ld returned))"
     r"|nvcc fatal|undefined reference to|cannot find -l|Killed signal"
-    r"|^\s*fatal: |CMake Error.*(?:\n+  .*){0,12}).*",
+    r"|^\s*fatal: |CMake Error.*(?:\n+  .*|\nPlease set them.*\n.*){0,12}).*",
     r"(?m)^.*\b\w*(?:Error|Exception): (?!Command|Error compiling).*",
     r"(?m)^.*(?:command not found|No such file|\*\*\* |ERROR: ).*",
 )
@@ -64,7 +65,8 @@ def repair_for(
     files = (
         header or library or f"lib{name}.so" for header, library, name in _NO_FILE.findall(log)
     )
-    packages = (f"cmake/{name}" for name in _NO_CMAKE_PACKAGE.findall(log))
+    packages = [f"cmake/{name}" for name in _NO_CMAKE_PACKAGE.findall(log)]
+    packages += (f"lib{one or other}.so" for one, other in _NO_CMAKE_LIBRARY.findall(log))
     holders = (distributions_of(module)[:1] for module in _NO_MODULE.findall(log))
     absent = (name for own in holders for name in own if name not in installed)
     by_package = [each for each in tracebacks if _IN_PACKAGE.search(" ".join(each[1][-1:]))]
@@ -106,4 +108,5 @@ def first_error(log: str) -> str | None:
     # make, CMake and nvcc report only that a command failed, just after the shell has said why.
     before = log[: error.start()].rstrip().rpartition("\n")[2]
     cause = before if _NO_PROGRAM.search(before) else error[0]
-    return " ".join(cause.split())[:700]
+    # pip indents a build's whole output, so the next message may pass for a part of this one.
+    return " ".join(cause.split()).partition(" CMake Warning")[0][:700]

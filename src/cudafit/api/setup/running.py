@@ -46,6 +46,8 @@ class Run:
             passed = passed if failure else (site.saved, len(self._repairs))
             text = self._logs[name].text(starts[name]) if doubts else ""
             findings = self._explained(text) if failure else ()
+            if left and self._repaired_optional_build(self._logs["build"].text(starts["build"])):
+                continue
             if not (doubts and left and self._repaired(name, doubts, text, findings)):
                 break
         if failure and passed:
@@ -84,25 +86,20 @@ class Run:
             found = explain(text.encode(), self._overrides, python=python, host=site.active)
         except InputError:
             return ()
-        return found.report.findings
+        # The rest are about the environment, and did not stop this step.
+        quoting = (f for f in found.report.findings if any(e.quotation for e in f.evidence))
+        return tuple(quoting)
 
     def _repaired(
         self, name: StepName, failure: StepFailed, text: str, findings: tuple[Finding, ...]
     ) -> bool:
-        work, saved = self._work, self._work.site.saved
+        work = self._work
         if name not in ("build", "proof"):
             return False
-        installed = {*work.versions()}
-        found = repair_for(text, failure.tracebacks, installed)
-        if isinstance(failure, WrongArchitecture) and not saved.adds_architectures:
+        found = repair_for(text, failure.tracebacks, {*work.versions()})
+        if isinstance(failure, WrongArchitecture) and not work.site.saved.adds_architectures:
             found = Repair(architectures=tuple(f"sm_{each}" for each in work.site.architectures))
-        moved = (*saved.released, *saved.earlier)
-        done = Repair((*saved.conda_asked, *saved.conda_added), saved.added, moved, moved)
-        repair = found.without(done) or repair_in(findings).without(done)
-        if repair and (saved.python or not repair.added):
-            work.repair(repair)
-            self._say(f"The {name} failed; trying again {repair}")
-            self._repairs.append(f"It was tried again {repair}.")
+        if self._applied(name, found) or self._applied(name, repair_in(findings)):
             return True
         # Old Makefiles often leave out what must be made first.
         if name == "build" and work.builds.jobs > 1 and _NEEDS_ONE_JOB.search(text):
@@ -110,3 +107,25 @@ class Run:
             self._say("The build failed; trying again with one job at a time")
             return True
         return False
+
+    def _repaired_optional_build(self, text: str) -> bool:
+        work = self._work
+        if self.results["build"].outcome != "done" or not work.builds.failures():
+            return False
+        if is_repaired := self._applied("build", repair_for(text, (), {*work.versions()})):
+            work.builds.forget_failures()
+        return is_repaired
+
+    def _applied(self, name: StepName, found: Repair) -> bool:
+        """Nothing is tried twice."""
+        saved = self._work.site.saved
+        moved = (*saved.released, *saved.earlier)
+        repair = found.without(
+            Repair((*saved.conda_asked, *saved.conda_added), saved.added, moved, moved)
+        )
+        if not repair or (repair.added and not saved.python):
+            return False
+        self._work.repair(repair)
+        self._say(f"The {name} failed; trying again {repair}")
+        self._repairs.append(f"It was tried again {repair}.")
+        return True

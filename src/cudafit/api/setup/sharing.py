@@ -1,5 +1,6 @@
 """The files from which a colleague, or an image, gets the same environment."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from cudafit.api.setup.installing import requirements_text
@@ -10,9 +11,13 @@ from cudafit.catalog.specs import spec_of
 from cudafit.export.workspace import Image, dockerfile, dockerignore
 from cudafit.model.project_result import ProjectFix
 from cudafit.model.project_setup import HOME, BuildCommand
+from cudafit.sources.project.entry_points import text_again
 
 STAND_IN = f"{HOME}/stand-in/sitecustomize.py"
 _STAND_IN_SOURCE = "build_stand_in.py"
+_ASKS_FOR_THE_GPU = re.compile(
+    r"""(?:-arch|ARCHITECTURES|gpu-architecture)[ ="']+native|nvidia-smi|__nvcc_device_query"""
+)
 
 
 def stand_in_for(site: Site) -> bytes | None:
@@ -28,12 +33,26 @@ def build_variables(site: Site, has_gpu: bool) -> dict[str, str]:
     found = {"PIP_NO_BUILD_ISOLATION": "0"}
     for extensions in filter(None, (spec_of(name).extensions for name in site.project.frameworks)):
         found |= extensions.forcing_variables if site.offer.stack.toolkit else {}
-    if site.saved.adds_architectures:
-        flags = (f"-gencode=arch=compute_{each},code=sm_{each}" for each in site.architectures)
-        found["NVCC_APPEND_FLAGS"] = " ".join(flags)
+    found |= _nvcc_flags(site, has_gpu)
     if stand_in_for(site) and not has_gpu:
         found["PYTHONPATH"] = f"{{}}/{STAND_IN.rpartition('/')[0]}"
     return found
+
+
+def _nvcc_flags(site: Site, has_gpu: bool) -> dict[str, str]:
+    """A build that asks the machine for its GPU gets nvcc's oldest target where there is none."""
+    groups = (each for each in site.project.flag_groups if each.computed and not each.framework)
+    texts = [text_again(site.prepared.tree, each.path) for each in groups if not has_gpu]
+    asking = [found[0] for text in texts if (found := _ASKS_FOR_THE_GPU.search(text))]
+    flags: dict[str, list[str]] = {"NVCC_PREPEND_FLAGS": [], "NVCC_APPEND_FLAGS": []}
+    if asking:
+        # Of several -arch the last counts, so only `native` is overruled.
+        place = "APPEND" if any(each.endswith("native") for each in asking) else "PREPEND"
+        flags[f"NVCC_{place}_FLAGS"].append(f"-arch=sm_{site.architectures[0]}")
+    if site.saved.adds_architectures:
+        own = (f"-gencode=arch=compute_{each},code=sm_{each}" for each in site.architectures)
+        flags["NVCC_APPEND_FLAGS"] += own
+    return {name: " ".join(words) for name, words in flags.items() if words}
 
 
 def shared_files(site: Site, builds: Sequence[BuildCommand]) -> Iterator[tuple[str, str]]:

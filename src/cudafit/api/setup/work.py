@@ -138,7 +138,7 @@ class Work:
             try:
                 notes = prove(site, self.builds.products(), log)
             except StepFailed:
-                self.builds.forget_failed_downloads()
+                self.builds.forget_failures(only_downloads=True)
                 raise
             for name, text in shared_files(site, self.builds.passed()):
                 site.record.write(f"{HOME}/{name}", os.fsencode(text))
