@@ -189,7 +189,7 @@ def test_the_main_frameworks_binding_is_built_with_kernels_from_beside_it(tmp_pa
         "core.cu": "",
         "README.md": "Run `python train.py` or `python model.py`.\n",
         "train.py": "import torch\n",
-        "for_torch/setup.py": "import torch\nsetup(ext_modules=[CUDAExtension('a', ['../core.cu'])])",
+        "for_torch/setup.py": "import torch\nsetup(ext_modules=[CUDAExtension('a', ['core.cu'])])",
         "for_tf/setup.py": "import tensorflow\nsetup(ext_modules=[Extension('b', ['../core.cu'])])",
         "for_tf/op.py": "import tensorflow\n",
         "lib/setup.py": "setup(ext_modules=cythonize('nms.pyx'))",
@@ -198,6 +198,21 @@ def test_the_main_frameworks_binding_is_built_with_kernels_from_beside_it(tmp_pa
     builds = build_commands(*read(tmp_path, files), (), ())
     found = [(each.folder, each.makes_gpu_code, each.is_optional) for each in builds]
     assert found == [("for_torch", True, False), ("lib", False, True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "first"),
+    [("build.sh", "", "bash"), ("build.sh", "sudo ", "cmake"), ("benchmark.sh", "", "cmake")],
+)
+def test_a_script_that_no_readme_names_is_run_only_if_it_just_builds(tmp_path, name, script, first):
+    files = {name: f"nvcc --version; cmake . && {script}make", "op.cu": ""}
+    tree, project = read(tmp_path, files | {"CMakeLists.txt": "project(op CUDA)\n"})
+    assert build_commands(tree, project, (), ())[0].words[0] == first
+
+
+def test_a_pin_that_a_message_of_the_catalog_names_is_tried():
+    log = b"TypeError: Descriptors cannot be created directly.\n"
+    assert repair_in(explain(log).report.findings) == Repair(added=("protobuf==3.20.3",))
 
 
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():

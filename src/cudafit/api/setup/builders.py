@@ -7,11 +7,20 @@ from collections.abc import Sequence
 from cudafit.catalog.specs import frameworks, spec_of
 from cudafit.model.project import Project
 from cudafit.sources.project.entry_points import text_again
+from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree, is_side
 
 _FOR_GPU = re.compile(r"(?i)cuda|nvcc|\.cu\b")
 _EXTENSION = re.compile(r"Extension\s*\(|\bcythonize\s*\(")
+_INSTALLS_ELSEWHERE = re.compile(
+    r"\bsudo |\b(?:apt|apt-get|yum|dnf|conda|mamba) (?:-\S+ )*(?:install|create)"
+)
+_NAMED_FOR_BUILDING = re.compile("build|make|compile|install|setup|develop|init")
 _MOST_BUILDS = 20
+
+
+def installs_elsewhere(tree: Tree, script: str) -> bool:
+    return bool(_INSTALLS_ELSEWHERE.search(blanked(text_again(tree, script), "shell")))
 
 
 def builders_of(tree: Tree, project: Project) -> dict[str, bool]:
@@ -19,6 +28,10 @@ def builders_of(tree: Tree, project: Project) -> dict[str, bool]:
     if not project.compiles:
         return {}
     usable = [each for each in project.builders if not each.endswith((".bat", ".cmd", ".ps1"))]
+    named = {line.builder for line in project.build_lines}
+    scripts = (each for each in usable if each.endswith(".sh") and each not in named)
+    unsafe = {each for each in scripts if installs_elsewhere(tree, each)}
+    usable = [each for each in usable if each not in unsafe]
     unbuilt = tuple(for_second_framework(tree, project))
     texts = {path: text_again(tree, path) for path in usable if not path.startswith(unbuilt)}
     found = {line.builder: False for line in project.build_lines if line.builder in texts}
@@ -88,4 +101,7 @@ def _starts_another(path: str, texts: dict[str, str]) -> bool:
 def _rank(builder: str) -> int:
     """In one folder, a script or a setup.py usually starts the others."""
     name = posixpath.basename(builder).lower()
-    return 0 if name.endswith(".sh") else {"setup.py": 1, "cmakelists.txt": 3}.get(name, 2)
+    if name.endswith(".sh"):
+        # Any other may well go on to run tests or benchmarks.
+        return 0 if _NAMED_FOR_BUILDING.search(name) else 4
+    return {"setup.py": 1, "cmakelists.txt": 3}.get(name, 2)

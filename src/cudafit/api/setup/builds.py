@@ -7,20 +7,16 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from cudafit.api.setup.backends import runs_cmake
-from cudafit.api.setup.builders import builders_of, home_of
+from cudafit.api.setup.builders import builders_of, home_of, installs_elsewhere
 from cudafit.model.action import Compile
 from cudafit.model.project import BuildLine, Project
 from cudafit.model.project_setup import BuildCommand
 from cudafit.model.requirement import Requirement, normalised
 from cudafit.rules.project.switches import stated_line, with_settings
 from cudafit.sources.project.entry_points import text_again
-from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree
 
 PIP_INSTALL = ("python", "-m", "pip", "install", "-v", "--no-build-isolation")
-_INSTALLS_ELSEWHERE = re.compile(
-    r"\bsudo |\b(?:apt|apt-get|yum|dnf|conda|mamba) (?:-\S+ )*(?:install|create)"
-)
 _REPOSITORY = r"^git\+.*/([\w.-]+?)(?:\.git)?/?(?:@[\w.-]+)?$"
 # These name the toolkit that NVIDIA's installer would have brought.
 _SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
@@ -72,7 +68,7 @@ def _changes_the_system(tree: Tree, line: BuildLine) -> bool:
     """In place of such a script, the build file that it starts is run."""
     if line.tool != "script" or line.words[0] == line.builder:
         return False
-    return bool(_INSTALLS_ELSEWHERE.search(blanked(text_again(tree, line.words[0]), "shell")))
+    return installs_elsewhere(tree, line.words[0])
 
 
 def from_index(requirement: str) -> BuildCommand:

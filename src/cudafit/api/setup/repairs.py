@@ -9,7 +9,7 @@ from cudafit.catalog.specs import spec_of
 from cudafit.catalog.system_files import conda_package_with
 from cudafit.model.action import Install
 from cudafit.model.report import Finding
-from cudafit.model.requirement import normalised
+from cudafit.model.requirement import Requirement, normalised, parse_requirement
 from cudafit.rules.phrases import listed
 
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
@@ -95,9 +95,18 @@ def repair_in(findings: Iterable[Finding]) -> Repair:
     first = next((each for each in findings if each.severity == "error" and each.fixes), None)
     setups = [a.setup for a in (first.fixes[0].actions if first else ()) if isinstance(a, Install)]
     pins = [pin for setup in setups for pin in setup.pins]
+    if first and not setups:
+        pins = _in_commands(first.fixes[0].commands)
     if any(spec_of(p.name).has_gpu_code or not is_known_distribution(p.name) for p in pins):
         return Repair()
     return Repair(tuple(spec for setup in setups for spec in setup.conda), tuple(map(str, pins)))
+
+
+def _in_commands(commands: Sequence[str]) -> list[Requirement]:
+    """A message of the catalog may give its fix as one plain pip command, with no typed action."""
+    _, _, rest = commands[0].partition(" pip install ") if len(commands) == 1 else ("", "", "")
+    found = [parse_requirement(word.strip("'\"")) for word in rest.split()]
+    return [each for each in found if each] if all(found) else []
 
 
 def first_error(log: str) -> str | None:
