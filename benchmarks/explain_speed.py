@@ -16,7 +16,7 @@ from pathlib import Path
 
 REPORTS = Path(__file__).resolve().parents[1] / "tests/corpus/reports"
 CUDAFIT = os.getenv("CUDAFIT") or "cudafit"
-MOST_SECONDS, MOST_LONG_SECONDS, MOST_MB = 0.4, 10, 100
+MOST_SECONDS, LEAST_MB_A_SECOND, MOST_MB = 0.4, 200, 100
 ERROR = b"RuntimeError: CUDA out of memory. Tried to allocate 96.00 MiB\n"
 
 
@@ -67,8 +67,9 @@ def main():
         cat = subprocess.Popen(["cat", long], stdout=subprocess.PIPE)
         for how, arguments in (("file", (long,)), ("pipe", ("-", cat.stdout))):
             seconds, peak, codes = measure(*arguments)
-            print(f"1 GiB from a {how}: {seconds:.1f} s, {peak:.0f} MB, found {codes}")
-            missed |= seconds > MOST_LONG_SECONDS or peak > MOST_MB or "out-of-memory" not in codes
+            rate = long.stat().st_size / seconds / 1e6
+            print(f"1 GiB from a {how}: {seconds:.1f} s, {rate:.0f} MB/s, {peak:.0f} MB, {codes}")
+            missed |= rate < LEAST_MB_A_SECOND or peak > MOST_MB or "out-of-memory" not in codes
     return int(missed)
 
 

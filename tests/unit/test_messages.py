@@ -85,7 +85,7 @@ def test_a_row_is_sound_and_its_examples_lead_to_it(row):
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_a_row_says_how_it_is_known_and_each_of_its_fixes_is_finished(row):
     assert bool(row.source) == bool(row.checked) == (row.basis != "recalled")
-    assert row.patterns or row.paraphrases or row.clues or row.raised_by
+    assert row.patterns or row.paraphrases or row.clues or row.symptoms or row.raised_by
     for cause in (cause for cause in row.cause if cause.code not in NO_FAULT):
         is_exact = cause.commands or cause.variables or cause.system or "`" in cause.fix
         assert cause.fix and (cause.remedy or bool(is_exact) != cause.by_hand), cause.summary

@@ -84,6 +84,8 @@ class Message(_Table, frozen=True, kw_only=True):
     """Patterns for a person's own words, which are not sought in a program's output."""
     clues: tuple[str, ...] = ()
     """Patterns so loose that they count only where nothing else is a failure."""
+    symptoms: tuple[str, ...] = ()
+    """Clues that count only in the writer's own sentences, and not in what is pasted."""
     raised_by: Raiser | None = None
     """In place of patterns: the kind of traceback that it stands for."""
     examples: tuple[str, ...]
@@ -190,8 +192,11 @@ def signatures() -> tuple[Signature, ...]:
 
 @cache
 def clues() -> tuple[Signature, ...]:
+    """Those that only a person says are marked as paraphrases."""
     own = ((pattern, row) for row in messages() for pattern in row.clues)
-    return tuple(Signature(p.replace("{cuda_error}", _BEFORE_STATUS), row, True) for p, row in own)
+    anywhere = (Signature(p.replace("{cuda_error}", _BEFORE_STATUS), row) for p, row in own)
+    said = (Signature(pattern, row, True) for row in messages() for pattern in row.symptoms)
+    return (*anywhere, *said)
 
 
 @cache

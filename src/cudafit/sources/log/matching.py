@@ -11,6 +11,7 @@ from cudafit.catalog.specs import frameworks
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.keywords import may_match
+from cudafit.sources.log.own_words import own_words
 from cudafit.sources.log.text import Hit, Text, options
 from cudafit.sources.log.versions import dotted
 
@@ -35,7 +36,9 @@ _AFTER_AN_ATTEMPT = re.compile(
     r"(?i)\btried \w*(?:grad|install|switch)\w*\b[^.]*\b(?:and|but) (?:\w+ )?g[eo]t\b"
 )
 # A program may quote an error in order to say what to do about it.
-_ADVICE = re.compile(r"(?i)\b(?:if you (?:get|see|hit|encounter|run into)|to avoid) [^.,]*$")
+_ADVICE = re.compile(
+    r"(?i)\b(?:if you (?:get|see|hit|encounter|run into)|to avoid|(?:will|may) (?:show|say)) [^.,]*$"
+)
 # A symptom that is only supposed is no clue.
 _SUPPOSED = re.compile(rf"{_ADVICE.pattern}|\bif you(?: are|'re) [^.,]*$")
 _MOST_OF_A_ROW, _MOST_ERROR_LINES = 20, 4
@@ -63,17 +66,13 @@ def sieve_patterns() -> tuple[str, ...]:
 
 
 @cache
-def _all_at_once() -> Any:
+def all_at_once() -> Any:
+    """One automaton for all of `sieve_patterns`, which reads a block in one pass."""
     patterns = re2.Set.SearchSet(options())
     for pattern in sieve_patterns():
         patterns.Add(f"(?m){pattern}".encode())
     patterns.Compile()
     return patterns
-
-
-def candidates(data: bytes) -> list[int]:
-    """The places, in `sieve_patterns`, of those that match somewhere; in one pass."""
-    return sorted(_all_at_once().Match(data) or ())
 
 
 def read_messages(text: Text) -> Messages:
@@ -102,9 +101,11 @@ def with_clues(text: Text, messages: Messages) -> Messages:
     """A line that holds a known message gives no clue."""
     rows, found, more = clues(), {match.name for match in messages.log_matches}, []
     known = {m.evidence.line for m in messages.log_matches if _explains_its_line(m)}
+    said = own_words(text)
     for row in (rows[i] for i in may_match(tuple(row.written for row in rows), text.data)):
-        hit = None if row.message.name in found else text.first(row.pattern)
-        if hit and hit.number not in known and not _SUPPOSED.search(hit.before(80)):
+        hits = (said if row.is_paraphrase else text).find(row.pattern, _MOST_OF_A_ROW)
+        real = (h for h in hits if h.number not in known and not _SUPPOSED.search(h.before(80)))
+        if row.message.name not in found and (hit := next(real, None)):
             found.add(row.message.name)
             more.append(LogMatch(row.message.name, hit.evidence(), _values(hit), is_clue=True))
     return messages._replace(log_matches=(*messages.log_matches, *more))

@@ -56,11 +56,11 @@ def kind_of(lines: list[Line]) -> Kind:
     own_words = (text for text in opening if not (OUTPUT_STARTS.search(text) or _CODE.match(text)))
     if any(_PERSON.search(text[:2000]) for text in own_words):
         return "report"
-    is_all_output = all(map(_is_output, texts[:1] + texts[-1:]))
+    is_all_output = all(map(is_output, texts[:1] + texts[-1:]))
     return "snippet" if is_short and not is_all_output else "log"
 
 
-def _is_output(text: str) -> bool:
+def is_output(text: str) -> bool:
     starts = OUTPUT_STARTS.search(text)
     is_logged = len(text) - len(message_of(text)) > 3 and not text.startswith("[")
     return is_logged or bool(starts and " " not in text[: starts.start()].lstrip("[0123456789-/ "))
@@ -71,7 +71,7 @@ def with_voices(lines: list[Line], kind: Kind) -> Iterator[Line]:
     for index, line in enumerate(lines):
         text, voice = line.text, line.voice
         # People put a line about their machine above a log.
-        if not index and voice == "printed" and not (_is_output(text) or _CODE.match(text)):
+        if not index and voice == "printed" and not (is_output(text) or _CODE.match(text)):
             voice = "said"
         if kind == "report" and text.lstrip().startswith("```") and text.count("```") == 1:
             is_fenced = not is_fenced
@@ -87,4 +87,10 @@ def _voice(text: str, kind: Kind, is_fenced: bool, after_frame: bool) -> Voice:
     if kind == "log":
         return "code" if _CODE.match(message_of(text[:300])) or _COMMENT.match(text) else "printed"
     # A pasted traceback may be cut short, so the line that raised the error counts as printed.
-    return "printed" if is_fenced or after_frame else "said"
+    return "printed" if is_fenced or after_frame or _is_routine(text) else "said"
+
+
+def _is_routine(text: str) -> bool:
+    """No person writes a line that starts with a logger's level for routine messages."""
+    prefix = _LOGGER.match(text)
+    return bool(prefix and ("INFO" in prefix[0] or "DEBUG" in prefix[0]))
