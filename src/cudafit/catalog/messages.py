@@ -17,7 +17,8 @@ _CLASS_OR_SPACE = re.compile(r"\\.|\[(?:\\.|[^\]])*\]| [*?]| \+?")
 # The words before the bare number of one of CUDA's errors.
 _BEFORE_STATUS = (
     r"\b(?:cuda[ _]?(?:(?:runtime|driver|api|call|execution|kernel|initiali[sz]ation) ){0,2}"
-    r"(?:error|failure|failed)|cudaGetDeviceCount\S* (?:returned|failed))"
+    r"(?:error|failure|failed)|cudaGetDeviceCount\S* (?:returned|failed)|cu ?result"
+    r"|(?-i:cu(?:da)?[A-Z]\w+)(?:\(\))? (?:returned|failed))"
     r"(?:\W{1,2}(?:with|error|code|status|number)){0,3}[\s:=#(]{1,4}"
 )
 

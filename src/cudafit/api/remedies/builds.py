@@ -117,7 +117,8 @@ def _is_driver_first(case: Case, is_package_assumed: bool) -> bool:
 
 
 def _may_be_python(case: Case) -> bool:
-    return case.env.has_match("in-python") or not case.env.has_match("built-by-cmake")
+    is_native = any(map(case.env.has_match, ("built-by-cmake", "native-source")))
+    return case.env.has_match("in-python") or not is_native
 
 
 def _no_build(case: Case, name: str) -> list[Fix]:

@@ -23,7 +23,10 @@ def release_that_worked(case: Case) -> list[Fix]:
     name = aliases.get(word) or (distribution_in_log(word.replace("-", "_")) if word else None)
     if not (name and version and case.finding.code in _OF_A_RELEASE):
         return []
-    is_said_to_help = case.env.has_match("going-back-helps")
+    is_mentioned = case.env.has_match("going-back-mentioned")
+    if is_mentioned and case.env.has_match("tried-in-vain"):
+        return []
+    is_said_to_help = is_mentioned or case.env.has_match("going-back-helps")
     present = case.package(name)
     # Versions that once worked together are no fix for the one that is installed.
     if not is_said_to_help and (not present or present.version.startswith(version)):

@@ -18,6 +18,7 @@ from cudafit.export.files import CHANNEL
 from cudafit.export.shell import assignment, edit, line
 from cudafit.export.steps import conda_install, pip_of
 from cudafit.model.action import Fix, SetVariable
+from cudafit.model.package import Package
 from cudafit.model.version import Version
 
 # It compiles for every GPU from Maxwell to Blackwell.
@@ -39,6 +40,10 @@ class CudaQuery(Struct, frozen=True, forbid_unknown_fields=True):
     code: str
 
 
+def _if_guessed(framework: Package) -> str:
+    return f" (assuming that {framework} is for that CUDA)" if framework.basis == "guessed" else ""
+
+
 def _wanted_toolkit(case: Case) -> tuple[Version | None, str]:
     """With what had to be assumed."""
     env, base = case.env, base_framework(case.env)
@@ -47,10 +52,16 @@ def _wanted_toolkit(case: Case) -> tuple[Version | None, str]:
         return built.cut(2), ""
     wanted = toolkit_to_use(env)
     if wanted and not (own and own.cut(2) == wanted.cut(2)):
-        is_guess = base and base[0].basis == "guessed"
-        return wanted.cut(
-            2
-        ), f" (assuming that {base[0]} is for that CUDA)" if base and is_guess else ""
+        return wanted.cut(2), _if_guessed(base[0]) if base else ""
+    if (
+        own
+        and base
+        and base[1].cuda
+        and own.cut(2) != base[1].cuda.cut(2)
+        and not case.value("target")
+    ):
+        # The rules accept another minor version, but a build that fails needs the framework's own.
+        return base[1].cuda.cut(2), _if_guessed(base[0])
     digits = re.search(r"(\d\d?)(\d)[af]?$", case.value("target") or "")
     gpus = [Version(f"{digits[1]}.{digits[2]}")] if digits else capabilities(env.machine)
     versions = (row.version for row in catalog.toolkits())

@@ -134,9 +134,16 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
 
 def _in_call(owner: str | None, function: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
     homes = [each for each in clues.libraries() if owner and history.has_class(each, owner)]
-    for library in homes or clues.libraries():
+
+    def is_alike(span: Span) -> bool:
+        return f".{span.owner}".endswith(f".{function}()")
+
+    def lacks_function(library: str) -> bool:
+        return library != clues.caller and not any(map(is_alike, history.spans_of(library, name)))
+
+    for library in homes or sorted(clues.libraries(), key=lacks_function):
         spans = [span for span in history.spans_of(library, name) if span.owner.endswith("()")]
-        alike = [span for span in spans if f".{span.owner}".endswith(f".{function}()")]
+        alike = [*filter(is_alike, spans)]
         own = [s for s in alike if s.owning_class in (owner, f"{function}()")]
         if not owner and clues.caller != library:
             own += [span for span in alike if clues.names(f"{span.owning_class}(")]

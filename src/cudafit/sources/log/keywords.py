@@ -9,21 +9,21 @@ from functools import cache
 
 _NOT_LITERAL = re.compile(r"\\x..|\\.|\[\^?\]?(?:\\.|[^\]\\\n])*\]|[a-z_](?=[?*{])")
 _INNERMOST_GROUP = re.compile(r"\([^()\n]*\)")
-_WORD = re.compile("[a-z_]{2,}")
+WORD = re.compile("[a-z_]{2,}")
 
 
 @cache
-def _needed_words(patterns: tuple[str, ...]) -> list[list[list[str]]]:
+def needed_words(patterns: tuple[str, ...]) -> list[list[list[str]]]:
     """For each pattern, for each of its alternatives: words that every match of it holds."""
     text, groups = _NOT_LITERAL.sub(" ", "\n".join(patterns).lower()), 1
     while groups:
         text, groups = _INNERMOST_GROUP.subn(" ", text)
-    return [[_WORD.findall(part) for part in line.split("|")] for line in text.split("\n")]
+    return [[WORD.findall(part) for part in line.split("|")] for line in text.split("\n")]
 
 
 def may_match(patterns: tuple[str, ...], data: bytes) -> Sequence[int]:
     """The places of the patterns, in RE2's syntax and ignoring case, that are worth trying."""
-    vocabulary = " ".join({*_WORD.findall(data.lower().decode("latin-1"))})
+    vocabulary = " ".join({*WORD.findall(data.lower().decode("latin-1"))})
     has = vocabulary.__contains__
-    needed = enumerate(_needed_words(patterns))
+    needed = enumerate(needed_words(patterns))
     return [index for index, own in needed if any(all(map(has, words)) for words in own)]

@@ -12,6 +12,7 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.keywords import may_match
 from cudafit.sources.log.own_words import own_words
+from cudafit.sources.log.resemblance import nearest_message
 from cudafit.sources.log.text import Hit, Text, options
 from cudafit.sources.log.versions import dotted
 
@@ -108,6 +109,8 @@ def with_clues(text: Text, messages: Messages) -> Messages:
         if row.message.name not in found and (hit := next(real, None)):
             found.add(row.message.name)
             more.append(LogMatch(row.message.name, hit.evidence(), _values(hit), is_clue=True))
+    if not known and (near := nearest_message(text)) and near.name not in found:
+        more.insert(0, near)
     return messages._replace(log_matches=(*messages.log_matches, *more))
 
 

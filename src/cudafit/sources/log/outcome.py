@@ -84,6 +84,9 @@ def read_outcome(
     elif failure:
         last = failure[-1].line
         messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)
+    elif ending and not work:
+        last = max(each.line or 0 for each in (ending, *messages.unknown))
+        messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)
     frames = reversed(failure[0].frames) if failure else ()
     packages = tuple(dict.fromkeys(filter(None, (frame.package for frame in frames))))
     return Outcome(Run(gpu, listed_gpu, work, ending or beside.failure, packages), messages)
@@ -222,7 +225,12 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
         aside = [m for m in messages.log_matches if own and m.in_passing and m not in own]
         matches = (replace(m, standing="aside") if m in aside else m for m in messages.log_matches)
         messages = messages._replace(log_matches=tuple(matches))
-        return _with(messages, note) if note and not is_explained else messages
+        if note and not is_explained:
+            return _with(messages, note)
+        # None of a matched row's causes may hold, and then the exception's kind is all there is.
+        spare = None if is_wrapper or is_clear else blamed(chain[-1], False)
+        is_of_use = spare and "program-error" not in message_named(spare.name).codes
+        return _with(messages, replace(spare, is_clue=True)) if spare and is_of_use else messages
     if not own and not note:
         lines = tuple(dict.fromkeys(each.evidence for each in chain))
         messages = messages if is_wrapper else messages._replace(unknown=lines[-2:])
