@@ -99,3 +99,44 @@ def test_a_name_of_the_programs_own_is_not_blamed_on_a_library():
 def test_a_history_names_only_releases_that_were_read(name):
     _, releases, _, *rows = (history.FOLDER / f"{name}.tsv").read_text("utf-8").splitlines()
     assert {cell for row in rows for cell in row.split("\t")[1:3]} <= {"", *releases.split()}
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "[08/30 23:15:03] scoring INFO: Some scores are shown as NaN.",
+        "```\nThe courier was stuck, and wrote gibberish.\n```",
+        "prompt: a poem\nlabel: 3\nThe answer is gibberish, and the job hangs.\nscore: 0.5",
+        "I am stuck on what these lines mean.",
+        "INFO The trainer will show that the GPU is not used.",
+        "CUDA compiler not available",
+        "UserWarning: Plan failed with an OutOfMemoryError: CUDA out of memory.",
+    ],
+)
+def test_loose_words_in_what_was_pasted_are_no_symptom(pasted):
+    assert not errors(f"Is this normal on two GPUs?\n\n{pasted}\n")
+
+
+def test_a_message_that_was_retyped_is_still_known():
+    said = (
+        "I get an error: SM89 kernel is not available. Make sure your GPUs have compute capability"
+    )
+    (error,) = errors(said)
+    assert (error["code"], error["confidence"]) == ("abi-mismatch", "possible")
+
+
+def test_a_downgrade_that_did_not_help_is_not_offered():
+    assert "peft==0.12.0" in first_fix("My way round it is a downgrade of peft to 0.12.0.")
+    assert not errors("I tried a downgrade of peft to 0.12.0, with no luck.")
+
+
+def test_a_vague_match_with_no_cause_does_not_hide_the_exception():
+    text = "ImportError: cannot import name 'Engine' from 'vllm'\nHow can I fix this?"
+    assert errors(text)[0]["code"] == "package-mismatch"
+
+
+def test_a_failed_build_keeps_the_cuda_of_the_stated_framework():
+    text = (
+        "With torch 1.8.1+cu111 and CUDA 11.4 I get:\nerror: command 'nvcc' failed with exit code 1"
+    )
+    assert "Toolkit 11.1" in first_fix(text)

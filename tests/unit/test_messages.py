@@ -26,7 +26,7 @@ UNFINISHED = (
 )
 FACTS = (
     "linux windows wsl macos aarch64 jetson container slurm conda portable "
-    "gpu driver toolkit cudnn python"
+    "same-cuda gpu driver toolkit cudnn python"
 )
 
 

@@ -35,7 +35,13 @@ Remedy = Literal[
 
 
 Raiser = Literal[
-    "own-code", "own-call", "missing-module", "changed-interface", "broken-package", "other-release"
+    "own-code",
+    "own-call",
+    "missing-module",
+    "changed-interface",
+    "broken-package",
+    "other-release",
+    "other-signature",
 ]
 _NO_GPU_IN_USE = """no-gpu gpu-hidden driver-unavailable driver-library-mismatch driver-too-old
 cpu-only-build cuda-library-missing cudnn-mismatch""".split()

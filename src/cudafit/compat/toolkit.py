@@ -37,6 +37,13 @@ def unsupported_gpus(env: Environment, cuda: Version) -> list[Gpu]:
     return [gpu for gpu, own in gpus if not (cuda_supports_gpu(cuda, own) or is_served(own))]
 
 
+def has_frameworks_toolkit(env: Environment) -> bool:
+    """Whether the machine's CUDA is the very one that the framework was built with."""
+    base, own = base_framework(env), env.machine.cuda
+    cuda = base[1].cuda if base and base[1].origin.basis != "inferred" else None
+    return bool(own and cuda and own.cut(2) == cuda.cut(2))
+
+
 def toolkit_to_use(env: Environment) -> Version | None:
     """The machine's nvcc if it suits, or else the nearest one that does; None if nothing tells."""
     nvcc, base = env.machine.tool("nvcc"), base_framework(env)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from cudafit.catalog.specs import family_name
+from cudafit.compat.toolkit import has_frameworks_toolkit
 from cudafit.model.environment import Environment
 from cudafit.model.log_match import LogMatch
 from cudafit.model.package import base_name
@@ -35,6 +36,8 @@ def _holds(condition: str, env: Environment, match: LogMatch) -> bool:
     states |= {"aarch64": machine.arch == "aarch64", "conda": env.python.kind == "conda"}
     states |= {"portable": env.python.kind == "embedded"}
     states |= {"slurm": machine.slurm, "several-gpus": len(machine.gpus or ()) > 1}
+    if name == "same-cuda":
+        return has_frameworks_toolkit(env)
     seen = env.has_match(name)
     return bool(seen or versions or states.get(name) or machine.os == name)
 

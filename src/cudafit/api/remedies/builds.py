@@ -294,7 +294,10 @@ def match_framework(case: Case) -> list[Fix]:
     is_other_file = not any(named) and ".so: undefined" in (quoted or "")
     # A package that the text only mentions is not the one whose binary failed to load.
     names = (name for name in ([] if is_other_file else case.suspects()) if spec_of(name).builds_on)
-    if (name := next(names, None)) is None:
+    # A companion that the text merely lists came with the framework, and so fits it.
+    shown = {*named, *(case.env.run.packages if case.env.run else ()), case.finding.subject}
+    ranked = sorted(names, key=lambda n: spec_of(n).released_with_framework and n not in shown)
+    if (name := next(iter(ranked), None)) is None:
         # A package that the message names is not the user's own code.
         has_own = case.cause and (case.cause.commands or case.cause.package)
         return [] if has_own else tools.rebuild(case)

@@ -44,6 +44,10 @@ def _if_guessed(framework: Package) -> str:
     return f" (assuming that {framework} is for that CUDA)" if framework.basis == "guessed" else ""
 
 
+def _is_unused(case: Case) -> bool:
+    return bool(case.match and case.match.name.endswith(_NOT_USED))
+
+
 def _wanted_toolkit(case: Case) -> tuple[Version | None, str]:
     """With what had to be assumed."""
     env, base = case.env, base_framework(case.env)
@@ -53,15 +57,12 @@ def _wanted_toolkit(case: Case) -> tuple[Version | None, str]:
     wanted = toolkit_to_use(env)
     if wanted and not (own and own.cut(2) == wanted.cut(2)):
         return wanted.cut(2), _if_guessed(base[0]) if base else ""
-    if (
-        own
-        and base
-        and base[1].cuda
-        and own.cut(2) != base[1].cuda.cut(2)
-        and not case.value("target")
-    ):
-        # The rules accept another minor version, but a build that fails needs the framework's own.
-        return base[1].cuda.cut(2), _if_guessed(base[0])
+    if own and base and base[1].cuda and not case.value("target"):
+        if own.cut(2) != base[1].cuda.cut(2):
+            # The rules accept another minor version, but a failing build needs the framework's own.
+            return base[1].cuda.cut(2), _if_guessed(base[0])
+        if not _is_unused(case):
+            return None, ""
     digits = re.search(r"(\d\d?)(\d)[af]?$", case.value("target") or "")
     gpus = [Version(f"{digits[1]}.{digits[2]}")] if digits else capabilities(env.machine)
     versions = (row.version for row in catalog.toolkits())
@@ -74,7 +75,7 @@ def _wanted_toolkit(case: Case) -> tuple[Version | None, str]:
         same = [each for each in able if each.major == major]
         return max((each for each in same if each <= _USUAL_TOOLKIT), default=same[0]), ""
     # The stated toolkit serves, so the build has not found it, or has found another one first.
-    if own and own.cut(2) in able and case.match and case.match.name.endswith(_NOT_USED):
+    if own and own.cut(2) in able and _is_unused(case):
         return own.cut(2), ""
     wanted = max(
         (each for each in usable if each <= _USUAL_TOOLKIT), default=min(usable, default=None)

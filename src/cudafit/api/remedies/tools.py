@@ -18,6 +18,8 @@ from cudafit.export.steps import pip_of
 from cudafit.model.action import Fix, SetVariable
 from cudafit.model.version import Version
 
+# The first toolkit whose nvcc takes -arch=native.
+_FIRST_NATIVE = Version("11.6")
 _ASK_CAPABILITY = "nvidia-smi --query-gpu=compute_cap --format=csv"
 
 
@@ -34,6 +36,9 @@ def rebuild(case: Case) -> list[Fix]:
     pairs = zip(virtual, numbers, strict=True)
     flags = " ".join(f"-gencode arch=compute_{v},code=sm_{n}" for v, n in pairs) or "-arch=native"
     is_for_gpu = case.finding.code != "abi-mismatch"
+    toolkit = case.env.machine.cuda
+    if case.finding.code == "toolkit-mismatch" and not gpus and toolkit and toolkit < _FIRST_NATIVE:
+        return []
     aim = f"for {', '.join(f'sm_{number}' for number in numbers) or 'this GPU'}"
     if framework and not is_for_gpu:
         aim = f"against the {framework.name} that is installed"

@@ -25,6 +25,9 @@ _IN_MODULE = (
 _IN_OBJECT = rf"(?P<owner>\w+)\W?(?: object)? has no attribute {_NAME}"
 _CALLED = r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\W{0,2}\(\)"
 _IN_CALL = rf"{_CALLED} got an unexpected keyword argument {_NAME}"
+_TOO_MANY_ARGUMENTS = (
+    r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
+)
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _MOST_LINES, _SHORTEST_TELLING_NAME = 5, 8
@@ -61,6 +64,20 @@ def name_of_other_release(text: Text, failure: list[Raised], is_quoted: bool) ->
         if wanted := next(_readings(line[:2000], clues), None):
             values = tuple((key, value) for key, value in _values(wanted, clues) if value)
             return LogMatch(row_for_raiser("other-release").name, evidence, values)
+    return None
+
+
+def call_of_other_release(text: Text) -> LogMatch | None:
+    """A library's own method that is given more arguments than it takes. A slip looks the same."""
+    for hit in text.find(_TOO_MANY_ARGUMENTS, _MOST_LINES):
+        owner, method = hit.groups()
+        homes = [each for each in history.distributions() if history.has_class(each, owner)]
+        sure = [
+            each for each in homes if owner in (s.owner for s in history.spans_of(each, method))
+        ]
+        if len(libraries := sure or homes) == 1:
+            name = row_for_raiser("other-signature").name
+            return LogMatch(name, hit.evidence(), (("library", libraries[0]),), is_clue=True)
     return None
 
 

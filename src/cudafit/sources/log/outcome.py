@@ -12,7 +12,7 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.run import Run
 from cudafit.sources.log.blame import blamed
-from cudafit.sources.log.drift import name_of_other_release
+from cudafit.sources.log.drift import call_of_other_release, name_of_other_release
 from cudafit.sources.log.matching import Messages, read_messages, with_clues
 from cudafit.sources.log.signs import (
     gpu_shown,
@@ -81,6 +81,8 @@ def read_outcome(
     ending = failure[0].evidence if failure else _last_words(output, messages, last_step)
     if is_quoted:
         messages = with_clues(output, messages)
+        if call := call_of_other_release(output):
+            messages = messages._replace(log_matches=(call, *messages.log_matches))
     elif failure:
         last = failure[-1].line
         messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)

@@ -17,9 +17,14 @@ _LONGEST_PARAGRAPH = 8
 def own_words(text: Text) -> Text:
     """The first line is a title or a question. A paragraph that holds output is the program's."""
     said = [line for line in text.lines[:1] if line.voice == "said"]
-    paragraphs = groupby(text.lines[1:], key=lambda line: bool(line.text.strip()))
+    paragraphs = groupby(text.lines[1:], key=_is_in_a_paragraph)
     kept = (line for is_text, lines in paragraphs if is_text for line in _written([*lines]))
     return Text((*said, *kept), text.path)
+
+
+def _is_in_a_paragraph(line: Line) -> bool:
+    """A blank line ends one, and so does a Markdown heading or fence."""
+    return bool(line.text.strip()) and not line.text.startswith(("## ", "### ", "```"))
 
 
 def _written(paragraph: list[Line]) -> Iterator[Line]:
