@@ -140,3 +140,31 @@ def test_a_failed_build_keeps_the_cuda_of_the_stated_framework():
         "With torch 1.8.1+cu111 and CUDA 11.4 I get:\nerror: command 'nvcc' failed with exit code 1"
     )
     assert "Toolkit 11.1" in first_fix(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "library"),
+    [
+        ("With `from spconv.utils import boxes` I get: cannot import name 'boxes'.", "spconv"),
+        (
+            "tf.data.Widget()\nAttributeError: 'module' object has no attribute 'Widget'",
+            "tensorflow",
+        ),
+        ("I have charts==0.7 and it says No module named 'charts.grid'.", "charts"),
+    ],
+)
+def test_a_missing_name_in_a_sentence_leads_to_its_library(text, library):
+    assert errors(text)[0]["summary"].endswith(f"another release of {library}")
+
+
+def test_a_missing_name_of_the_programs_own_module_blames_no_library():
+    assert not errors("When I start it, it says cannot import name 'load' from 'helpers'.")
+
+
+def test_a_name_that_many_libraries_override_blames_none_of_them():
+    text = "AttributeError: 'Ranker' object has no attribute '_load_from_state_dict'"
+    assert not any("torchmetrics" in each["summary"] for each in errors(text))
+
+
+def test_a_cuda_library_that_is_not_found_is_no_sign_of_a_cpu_build():
+    assert not errors("My build fails to find the CUDA headers.")

@@ -127,6 +127,9 @@ def compiler(case: Case) -> list[Fix]:
         most = min(most or failed.major, failed.major - 1)
     if not most or case.shell != "posix" or env.machine.tool("clang"):
         return []
+    # Before gcc 5, a package's name holds the minor version too.
+    if most < 5 and not stated:
+        return []
     if env.python.kind == "conda" and most >= 9:
         names, suffix = f"gcc={most} gxx={most}", ""
     else:

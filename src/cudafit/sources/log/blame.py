@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cudafit.catalog.messages import Raiser, distribution_in_log, row_for_raiser
 from cudafit.catalog.specs import spec_of
+from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.tracebacks import Frame, Raised
 
@@ -32,6 +33,12 @@ def blamed(raised: Raised, is_log: bool) -> LogMatch | None:
     own = [frame for frame in raised.frames if frame.is_own] or raised.frames or [_NOWHERE]
     values |= {"exception": raised.name, "place": str(own[-1])}
     return LogMatch(row_for_raiser(raiser).name, raised.evidence, tuple(values.items()))
+
+
+def out_of_step(module: str, evidence: Evidence) -> LogMatch:
+    """A clue that the module's library is of another release than its caller expects."""
+    raiser, values = _out_of_step(None, module)
+    return LogMatch(row_for_raiser(raiser).name, evidence, tuple(values.items()), is_clue=True)
 
 
 def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, str]]]:

@@ -30,7 +30,7 @@ _TOO_MANY_ARGUMENTS = (
 )
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
-_MOST_LINES, _SHORTEST_TELLING_NAME = 5, 8
+_MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
 
 
 class _Wanted(NamedTuple):
@@ -137,13 +137,15 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
     own = (span for span in spans if span.owner == owner)
     inherited = (span for span in spans if history.is_base_class(span.distribution, span.owner))
     is_builtin = owner == "NoneType" or owner.islower() or owner == "Namespace"
+    # A name that many libraries override comes from a class that they all build on.
+    is_distinct = name.count("_") > 1 and len({s.distribution for s in spans}) <= _MOST_SHARING
     for span in (*own, *(inherited if _is_telling(name) and not is_builtin else ())):
         is_foreign = not history.has_class(span.distribution, owner)
         # A framework's objects are saved whole, and come back without what was added since.
         is_saved = spec_of(span.distribution).kind == "framework"
         is_likely = clues.caller is None and span.is_set_on_instance and (is_foreign or is_saved)
         is_asked = clues.caller == span.distribution and (is_foreign or span.is_set_on_instance)
-        is_in_use = is_saved or clues.names(span.distribution) or name.count("_") > 1
+        is_in_use = is_saved or clues.names(span.distribution) or is_distinct
         may_be_inherited = clues.caller or is_foreign or not span.is_set_on_instance
         if span.owner == owner or (is_in_use and may_be_inherited):
             yield _Wanted(span, name, bool(span.since and (is_asked or is_likely)))

@@ -38,7 +38,8 @@ _AFTER_AN_ATTEMPT = re.compile(
 )
 # A program may quote an error in order to say what to do about it.
 _ADVICE = re.compile(
-    r"(?i)\b(?:if you (?:get|see|hit|encounter|run into)|to avoid|(?:will|may) (?:show|say)) [^.,]*$"
+    r"(?i)\b(?:if you (?:get|see|hit|encounter|run into)|to avoid|(?:will|may) (?:show|say))"
+    r" [^.,]*$"
 )
 # A symptom that is only supposed is no clue.
 _SUPPOSED = re.compile(rf"{_ADVICE.pattern}|\bif you(?: are|'re) [^.,]*$")

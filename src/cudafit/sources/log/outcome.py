@@ -14,6 +14,7 @@ from cudafit.model.run import Run
 from cudafit.sources.log.blame import blamed
 from cudafit.sources.log.drift import call_of_other_release, name_of_other_release
 from cudafit.sources.log.matching import Messages, read_messages, with_clues
+from cudafit.sources.log.quoted import quoted_mismatch
 from cudafit.sources.log.signs import (
     gpu_shown,
     last_cell,
@@ -81,7 +82,7 @@ def read_outcome(
     ending = failure[0].evidence if failure else _last_words(output, messages, last_step)
     if is_quoted:
         messages = with_clues(output, messages)
-        if call := call_of_other_release(output):
+        if call := call_of_other_release(output) or quoted_mismatch(output):
             messages = messages._replace(log_matches=(call, *messages.log_matches))
     elif failure:
         last = failure[-1].line
