@@ -111,6 +111,7 @@ def test_a_history_names_only_releases_that_were_read(name):
         "INFO The trainer will show that the GPU is not used.",
         "CUDA compiler not available",
         "UserWarning: Plan failed with an OutOfMemoryError: CUDA out of memory.",
+        "With larger batches you may meet an out-of-memory (OOM) error on a small GPU.",
     ],
 )
 def test_loose_words_in_what_was_pasted_are_no_symptom(pasted):

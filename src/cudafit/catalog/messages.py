@@ -147,6 +147,11 @@ class RunSign(_Table, frozen=True, kw_only=True):
     patterns: tuple[str, ...]
 
 
+class _ImportAlias(_Table, frozen=True, kw_only=True):
+    alias: str
+    module: str
+
+
 class _Translation(_Table, frozen=True, kw_only=True):
     english: str
     rest: str = ""
@@ -173,6 +178,11 @@ def distribution_in_log(module: str) -> str | None:
     name = normalised(module)
     is_known = spec_of(name).name or name in all_metadata()
     return distribution_of(module) or (name if is_known else None)
+
+
+def module_behind(name: str) -> str:
+    """The name itself, unless it is a library's usual alias."""
+    return next((r.module for r in load("import_aliases", _ImportAlias) if r.alias == name), name)
 
 
 def row_for_raiser(raiser: Raiser) -> Message:

@@ -42,7 +42,9 @@ _ADVICE = re.compile(
     r" [^.,]*$"
 )
 # A symptom that is only supposed is no clue.
-_SUPPOSED = re.compile(rf"{_ADVICE.pattern}|\bif you(?: are|'re) [^.,]*$")
+_SUPPOSED = re.compile(
+    rf"{_ADVICE.pattern}|\b(?:if you(?: are|'re)|you (?:may|might|could)) [^.,]*$"
+)
 _MOST_OF_A_ROW, _MOST_ERROR_LINES = 20, 4
 
 

@@ -82,7 +82,8 @@ def read_outcome(
     ending = failure[0].evidence if failure else _last_words(output, messages, last_step)
     if is_quoted:
         messages = with_clues(output, messages)
-        if call := call_of_other_release(output) or quoted_mismatch(output):
+        is_clear = any(message_named(m.name).kind == "clear" for m in messages.log_matches)
+        if not is_clear and (call := call_of_other_release(output) or quoted_mismatch(output)):
             messages = messages._replace(log_matches=(call, *messages.log_matches))
     elif failure:
         last = failure[-1].line

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from cudafit.catalog.messages import distribution_in_log
+from cudafit.catalog.messages import distribution_in_log, module_behind
 from cudafit.model.log_match import LogMatch
 from cudafit.sources.log.blame import out_of_step
 from cudafit.sources.log.text import Text
@@ -15,7 +15,6 @@ _MISSING = (
     r"|\Wmodule\W object has no attribute \W?(?P<attribute>\w+)"
     r"|no module named \W?(?P<parent>\w+)\.\w"
 )
-_USUAL_ALIASES = {"tf": "tensorflow", "np": "numpy", "pl": "pytorch_lightning", "tl": "triton"}
 _MOST_LINES = 5
 
 
@@ -36,7 +35,7 @@ def _owners(text: Text, name: str) -> Iterator[str]:
     imported = rf"from (\w+)[\w.]* import [\w, (]*\b(?-i:{name})\b"
     dotted = rf"(?:^|[^\w.])(\w+)\.(?:\w+\.)*(?-i:{name})\b"
     for hit in text.find(f"{imported}|{dotted}", _MOST_LINES):
-        yield _USUAL_ALIASES.get(hit.first(), hit.first())
+        yield module_behind(hit.first())
 
 
 def _is_a_library(text: Text, module: str) -> bool:
