@@ -17,7 +17,8 @@ _CLASS_OR_SPACE = re.compile(r"\\.|\[(?:\\.|[^\]])*\]| [*?]| \+?")
 # The words before the bare number of one of CUDA's errors.
 _BEFORE_STATUS = (
     r"\b(?:cuda[ _]?(?:(?:runtime|driver|api|call|execution|kernel|initiali[sz]ation) ){0,2}"
-    r"(?:error|failure|failed)|cudaGetDeviceCount\S* (?:returned|failed))"
+    r"(?:error|failure|failed)|cudaGetDeviceCount\S* (?:returned|failed)|cu ?result"
+    r"|(?-i:cu(?:da)?[A-Z]\w+)(?:\(\))? (?:returned|failed))"
     r"(?:\W{1,2}(?:with|error|code|status|number)){0,3}[\s:=#(]{1,4}"
 )
 
@@ -34,7 +35,13 @@ Remedy = Literal[
 
 
 Raiser = Literal[
-    "own-code", "own-call", "missing-module", "changed-interface", "broken-package", "other-release"
+    "own-code",
+    "own-call",
+    "missing-module",
+    "changed-interface",
+    "broken-package",
+    "other-release",
+    "other-signature",
 ]
 _NO_GPU_IN_USE = """no-gpu gpu-hidden driver-unavailable driver-library-mismatch driver-too-old
 cpu-only-build cuda-library-missing cudnn-mismatch""".split()
@@ -84,6 +91,8 @@ class Message(_Table, frozen=True, kw_only=True):
     """Patterns for a person's own words, which are not sought in a program's output."""
     clues: tuple[str, ...] = ()
     """Patterns so loose that they count only where nothing else is a failure."""
+    symptoms: tuple[str, ...] = ()
+    """Clues that count only in the writer's own sentences, and not in what is pasted."""
     raised_by: Raiser | None = None
     """In place of patterns: the kind of traceback that it stands for."""
     examples: tuple[str, ...]
@@ -138,6 +147,11 @@ class RunSign(_Table, frozen=True, kw_only=True):
     patterns: tuple[str, ...]
 
 
+class _ImportAlias(_Table, frozen=True, kw_only=True):
+    alias: str
+    module: str
+
+
 class _Translation(_Table, frozen=True, kw_only=True):
     english: str
     rest: str = ""
@@ -166,6 +180,11 @@ def distribution_in_log(module: str) -> str | None:
     return distribution_of(module) or (name if is_known else None)
 
 
+def module_behind(name: str) -> str:
+    """The name itself, unless it is a library's usual alias."""
+    return next((r.module for r in load("import_aliases", _ImportAlias) if r.alias == name), name)
+
+
 def row_for_raiser(raiser: Raiser) -> Message:
     return next(row for row in messages() if row.raised_by == raiser)
 
@@ -190,8 +209,11 @@ def signatures() -> tuple[Signature, ...]:
 
 @cache
 def clues() -> tuple[Signature, ...]:
+    """Those that only a person says are marked as paraphrases."""
     own = ((pattern, row) for row in messages() for pattern in row.clues)
-    return tuple(Signature(p.replace("{cuda_error}", _BEFORE_STATUS), row, True) for p, row in own)
+    anywhere = (Signature(p.replace("{cuda_error}", _BEFORE_STATUS), row) for p, row in own)
+    said = (Signature(pattern, row, True) for row in messages() for pattern in row.symptoms)
+    return (*anywhere, *said)
 
 
 @cache

@@ -25,9 +25,12 @@ _IN_MODULE = (
 _IN_OBJECT = rf"(?P<owner>\w+)\W?(?: object)? has no attribute {_NAME}"
 _CALLED = r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\W{0,2}\(\)"
 _IN_CALL = rf"{_CALLED} got an unexpected keyword argument {_NAME}"
+_TOO_MANY_ARGUMENTS = (
+    r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
+)
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
-_MOST_LINES, _SHORTEST_TELLING_NAME = 5, 8
+_MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
 
 
 class _Wanted(NamedTuple):
@@ -61,6 +64,20 @@ def name_of_other_release(text: Text, failure: list[Raised], is_quoted: bool) ->
         if wanted := next(_readings(line[:2000], clues), None):
             values = tuple((key, value) for key, value in _values(wanted, clues) if value)
             return LogMatch(row_for_raiser("other-release").name, evidence, values)
+    return None
+
+
+def call_of_other_release(text: Text) -> LogMatch | None:
+    """A library's own method that is given more arguments than it takes. A slip looks the same."""
+    for hit in text.find(_TOO_MANY_ARGUMENTS, _MOST_LINES):
+        owner, method = hit.groups()
+        homes = [each for each in history.distributions() if history.has_class(each, owner)]
+        sure = [
+            each for each in homes if owner in (s.owner for s in history.spans_of(each, method))
+        ]
+        if len(libraries := sure or homes) == 1:
+            name = row_for_raiser("other-signature").name
+            return LogMatch(name, hit.evidence(), (("library", libraries[0]),), is_clue=True)
     return None
 
 
@@ -120,13 +137,15 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
     own = (span for span in spans if span.owner == owner)
     inherited = (span for span in spans if history.is_base_class(span.distribution, span.owner))
     is_builtin = owner == "NoneType" or owner.islower() or owner == "Namespace"
+    # A name that many libraries override comes from a class that they all build on.
+    is_distinct = name.count("_") > 1 and len({s.distribution for s in spans}) <= _MOST_SHARING
     for span in (*own, *(inherited if _is_telling(name) and not is_builtin else ())):
         is_foreign = not history.has_class(span.distribution, owner)
         # A framework's objects are saved whole, and come back without what was added since.
         is_saved = spec_of(span.distribution).kind == "framework"
         is_likely = clues.caller is None and span.is_set_on_instance and (is_foreign or is_saved)
         is_asked = clues.caller == span.distribution and (is_foreign or span.is_set_on_instance)
-        is_in_use = is_saved or clues.names(span.distribution) or name.count("_") > 1
+        is_in_use = is_saved or clues.names(span.distribution) or is_distinct
         may_be_inherited = clues.caller or is_foreign or not span.is_set_on_instance
         if span.owner == owner or (is_in_use and may_be_inherited):
             yield _Wanted(span, name, bool(span.since and (is_asked or is_likely)))
@@ -134,9 +153,16 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
 
 def _in_call(owner: str | None, function: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
     homes = [each for each in clues.libraries() if owner and history.has_class(each, owner)]
-    for library in homes or clues.libraries():
+
+    def is_alike(span: Span) -> bool:
+        return f".{span.owner}".endswith(f".{function}()")
+
+    def lacks_function(library: str) -> bool:
+        return library != clues.caller and not any(map(is_alike, history.spans_of(library, name)))
+
+    for library in homes or sorted(clues.libraries(), key=lacks_function):
         spans = [span for span in history.spans_of(library, name) if span.owner.endswith("()")]
-        alike = [span for span in spans if f".{span.owner}".endswith(f".{function}()")]
+        alike = [*filter(is_alike, spans)]
         own = [s for s in alike if s.owning_class in (owner, f"{function}()")]
         if not owner and clues.caller != library:
             own += [span for span in alike if clues.names(f"{span.owning_class}(")]

@@ -12,8 +12,9 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.run import Run
 from cudafit.sources.log.blame import blamed
-from cudafit.sources.log.drift import name_of_other_release
+from cudafit.sources.log.drift import call_of_other_release, name_of_other_release
 from cudafit.sources.log.matching import Messages, read_messages, with_clues
+from cudafit.sources.log.quoted import quoted_mismatch
 from cudafit.sources.log.signs import (
     gpu_shown,
     last_cell,
@@ -81,8 +82,14 @@ def read_outcome(
     ending = failure[0].evidence if failure else _last_words(output, messages, last_step)
     if is_quoted:
         messages = with_clues(output, messages)
+        is_clear = any(message_named(m.name).kind == "clear" for m in messages.log_matches)
+        if not is_clear and (call := call_of_other_release(output) or quoted_mismatch(output)):
+            messages = messages._replace(log_matches=(call, *messages.log_matches))
     elif failure:
         last = failure[-1].line
+        messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)
+    elif ending and not work:
+        last = max(each.line or 0 for each in (ending, *messages.unknown))
         messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)
     frames = reversed(failure[0].frames) if failure else ()
     packages = tuple(dict.fromkeys(filter(None, (frame.package for frame in frames))))
@@ -222,7 +229,12 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
         aside = [m for m in messages.log_matches if own and m.in_passing and m not in own]
         matches = (replace(m, standing="aside") if m in aside else m for m in messages.log_matches)
         messages = messages._replace(log_matches=tuple(matches))
-        return _with(messages, note) if note and not is_explained else messages
+        if note and not is_explained:
+            return _with(messages, note)
+        # None of a matched row's causes may hold, and then the exception's kind is all there is.
+        spare = None if is_wrapper or is_clear else blamed(chain[-1], False)
+        is_of_use = spare and "program-error" not in message_named(spare.name).codes
+        return _with(messages, replace(spare, is_clue=True)) if spare and is_of_use else messages
     if not own and not note:
         lines = tuple(dict.fromkeys(each.evidence for each in chain))
         messages = messages if is_wrapper else messages._replace(unknown=lines[-2:])
