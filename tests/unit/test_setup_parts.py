@@ -215,6 +215,18 @@ def test_a_pin_that_a_message_of_the_catalog_names_is_tried():
     assert repair_in(explain(log).report.findings) == Repair(added=("protobuf==3.20.3",))
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("CMakeLists.txt", "set_source_files_properties(op.cpp PROPERTIES LANGUAGE CUDA)"),
+        ("Makefile", "op: ; nvcc -x cu op.cpp"),
+    ],
+)
+def test_kernels_in_a_cpp_file_are_built(tmp_path, name, text):
+    tree, project = read(tmp_path, {name: text, "op.cpp": "__global__ void op() {}"})
+    assert build_commands(tree, project, (), ())[-1].makes_gpu_code
+
+
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():
     text = "set(CUDA_ARCH 86)\nset_target_properties(a PROPERTIES CUDA_ARCHITECTURES ${CUDA_ARCH})"
     goal = Goal([Version("12.0")], lambda images: ())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from cudafit.catalog.specs import frameworks, spec_of
 from cudafit.model.project import Project
+from cudafit.sources.project.build_files import COMPILES_CPP_AS_CUDA
 from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree, is_side
@@ -35,7 +36,9 @@ def builders_of(tree: Tree, project: Project) -> dict[str, bool]:
     unbuilt = tuple(for_second_framework(tree, project))
     texts = {path: text_again(tree, path) for path in usable if not path.startswith(unbuilt)}
     found = {line.builder: False for line in project.build_lines if line.builder in texts}
-    for kernel in (path for path in tree.of("cuda") if not is_side(path)):
+    kernels = [path for path in tree.of("cuda") if not is_side(path)]
+    # Such a build file stands in for its kernels, which are in no .cu file.
+    for kernel in kernels or [p for p in texts if COMPILES_CPP_AS_CUDA.search(texts[p])]:
         above = [path for path in texts if kernel.startswith(home_of(path))]
         above = [
             path for path in above if _FOR_GPU.search(texts[path]) or _starts_another(path, texts)

@@ -78,7 +78,7 @@ def prepare(
     dependencies = _dependencies(env, project, target)
     requirements = requirements_in(dependencies, project)
     if not (project.uses_gpu_packages or project.compiles or any(map(is_for_gpu, requirements))):
-        raise NoStack("it has no GPU code, and uses no GPU package that cudafit knows")
+        raise NoStack(_without_gpu_code(tree, project))
     addresses = [each for each in requirements if each.url]
     if any(each.words[0] == "python" for each in build_commands(tree, project, (), addresses)):
         # Without a Python of its own, such a build would install into the user's.
@@ -131,6 +131,16 @@ def prepare(
         is_saved=bool(saved.pins),
     )
     return Prepared(offer, tree, reader, project, machine, saved)
+
+
+def _without_gpu_code(tree: Tree, project: Project) -> str:
+    if not (kernels := tree.of("cuda")):
+        return "no .cu file was found, and no GPU package that cudafit knows"
+    if project.builders:
+        found = f"its kernels, such as {kernels[0]}, are all among its tests or examples"
+    else:
+        found = f"no Makefile, CMakeLists.txt, setup.py or build script compiles {kernels[0]}"
+    return f"{found}; to build by hand, `cudafit setup FOLDER --toolkit VERSION` brings nvcc"
 
 
 def project_date(tree: Tree) -> datetime.date:

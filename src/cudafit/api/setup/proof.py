@@ -43,7 +43,10 @@ def _of_gpu_code(site: Site, products: list[Product]) -> Iterator[str]:
     for each in own:
         if lacks := lacking_code(each, capabilities(site.machine), may_compile):
             raise WrongArchitecture(f"{site.shown(each.path)} {lacks}.", *site.offer.porting.left)
-    yield from (f"{site.shown(e.path)} has code for {targets_of(e)}." for e in own[:_MOST_NAMED])
+    for each in own[:_MOST_NAMED]:
+        is_native = not lacking_code(each, capabilities(site.machine), may_compile=False)
+        further = "" if is_native else ", and PTX that the driver compiles for the GPU"
+        yield f"{site.shown(each.path)} has code for {targets_of(each)}{further}."
     if own[_MOST_NAMED:]:
         yield f"{len(own) - _MOST_NAMED} more binaries have code for the GPU."
 

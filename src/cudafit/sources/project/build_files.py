@@ -26,6 +26,7 @@ _BUILDER = re.compile(
     r"(?i)(?:gnu)?makefile|cmakelists\.txt|setup\.py|.*(?:make|build|compile).*\.(?:sh|bat|cmd|ps1)"
 )
 _COMPILES = re.compile(r"nvcc|NVCC|CXX|build_ext|\.sh\b|\.c|cmake|MAKE|(?m:^include )")
+COMPILES_CPP_AS_CUDA = re.compile(r"(?m)^[^#\n]*(?:\bLANGUAGE CUDA\b|\s-x[ =]cu\b)")
 _BUILD_WORDS = ("arch=", "-arch", "CUDA_ARCH", "CAPABILITIES", "CXX11_ABI=", "-architecture")
 _SETS_HOME = re.compile(r"""\bCUDA_(?:HOME|PATH)(?:=|["']\]\s*=[^=])""")
 _MOST_DEVICE_SETTINGS = 50
@@ -80,6 +81,7 @@ class BuildFiles:
             self._keep(found)
         tree, settings = self._tree, self._settings
         has_kernels = any(not is_side(path) for path in tree.of("cuda"))
+        has_kernels = has_kernels or any(map(COMPILES_CPP_AS_CUDA.search, self._builders.values()))
         at_run_time = [
             each for each in self._run_time_builds if each.names_gpu_source or has_kernels
         ]
