@@ -273,6 +273,17 @@ def test_a_build_that_asks_this_machine_for_its_gpu_gets_the_described_one(user,
     assert "op.so has code for sm_120" in notes(done) and "tried again" not in notes(done)
 
 
+def test_cmake_configures_afresh_once_a_missing_header_has_been_brought(user):
+    linux.need("cmake")
+    lists = "cmake_minimum_required(VERSION 3.10)\nproject(op NONE)\n"
+    lists += (
+        f"add_custom_target(op ALL {COMPILE} -arch=sm_120 WORKING_DIRECTORY {user.folder}/clone)"
+    )
+    user.with_toolkit({"CMakeLists.txt": lists, "op.cu": f"#include <glm/glm.hpp>\n{KERNEL}"})
+    done = user.setup("--yes")
+    assert done.setup["outcome"] == "ready" and "tried again with glm" in notes(done), notes(done)
+
+
 def test_a_part_without_kernels_may_fail_to_build(user):
     readme = "```sh\ncd opencl\nmake\ncd ../cuda\nmake\n```\n"
     files = {

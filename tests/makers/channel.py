@@ -49,6 +49,7 @@ def offline_conda(folder):
     if not (folder / "conda").exists():
         names = "ninja make gxx cuda-version cuda-nvcc cuda-libraries-dev".split()
         tools = {name: ("12.4", {f"share/{name}": ""}) for name in names}
+        tools |= {"cmake": ("3.31", {"share/cmake": ""}), "glm": ("1", {"include/glm/glm.hpp": ""})}
         make_channel(folder / "conda", tools | {"python": python_package()})
     channel, cache = (folder / "conda").as_uri(), str(folder / "conda-cache")
     return {"CONDA_CHANNEL_ALIAS": channel, "RATTLER_CACHE_DIR": cache}

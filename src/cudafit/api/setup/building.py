@@ -78,6 +78,8 @@ class Builds:
         if not state.is_done("added", added := digest(site.saved.conda_added)):
             # CMake remembers that it did not find what has since been added.
             site.record.set_aside([p for p in site.record.made if p.endswith("/CMakeCache.txt")])
+            for each in (each for each in self.commands() if _runs_cmake_itself(each)):
+                state.set(self._key(each))
             state.set("added", added)
         if stand_in := stand_in_for(site):
             site.record.write(STAND_IN, stand_in)
@@ -149,6 +151,10 @@ class Builds:
                 path.startswith(home) and not path.startswith(prefix)
             ):
                 yield path
+
+
+def _runs_cmake_itself(command: BuildCommand) -> bool:
+    return command.words[0] == "cmake"
 
 
 def _is_download(command: BuildCommand) -> bool:

@@ -73,7 +73,8 @@ def _starts(reach: Reach, unbuilt: tuple[str, ...]) -> list[str]:
     paths = named if reach.is_known else reach.reached - reach.imported
     own = [p for p in paths - entries.builds if p.endswith(".py") and not is_side(p)]
     own = [p for p in own if not posixpath.basename(p).startswith(("setup", "build", "conftest"))]
-    own = [p for p in own if not p.startswith(unbuilt)]
+    # The project's own folder is a package only inside another project.
+    own = [p for p in own if not p.startswith(unbuilt) and p != "__init__.py"]
     return sorted(own, key=lambda p: (p not in entries.documented, p.count("/"), p))[:_MOST_FILES]
 
 
