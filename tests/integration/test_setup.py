@@ -163,7 +163,7 @@ def test_a_build_that_succeeds_without_gpu_code_has_failed(user):
         "build": "failed",
         "proof": "not-run",
     }
-    assert "made nothing with GPU code" in notes(done) and "missing.cu" in notes(done)
+    assert "made no program or library" in notes(done) and "missing.cu" in notes(done)
     assert "missing.cu" in Path(done.setup["steps"][2]["log"]).read_text()
 
 
@@ -302,7 +302,7 @@ def test_the_gpu_code_of_installed_packages_is_not_taken_for_the_builds(user, nv
     )
     user.with_toolkit({"requirements.txt": "tqdm\n", "make.sh": "true nvcc op.cu\n", "op.cu": ""})
     done = user.setup("--yes", "--python-version", PYTHON)
-    assert outcomes(done)["packages"] == "done" and "made nothing with GPU code" in notes(done)
+    assert outcomes(done)["packages"] == "done" and "made no program or library" in notes(done)
 
 
 @NEEDS_TORCH_2_6

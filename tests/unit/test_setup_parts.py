@@ -227,6 +227,12 @@ def test_kernels_in_a_cpp_file_are_built(tmp_path, name, text):
     assert build_commands(tree, project, (), ())[-1].makes_gpu_code
 
 
+def test_a_target_that_is_a_file_is_made_although_its_name_is_a_tasks(tmp_path):
+    readme = "Run `make benchmark`, or compile with `make 01_benchmark.out`."
+    files = {"README.md": readme, "Makefile": "op.o: ; nvcc -c op.cu", "op.cu": ""}
+    assert build_commands(*read(tmp_path, files), (), ())[0].words == ("make", "01_benchmark.out")
+
+
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():
     text = "set(CUDA_ARCH 86)\nset_target_properties(a PROPERTIES CUDA_ARCHITECTURES ${CUDA_ARCH})"
     goal = Goal([Version("12.0")], lambda images: ())

@@ -125,9 +125,8 @@ class Builds:
         products = [*products_among(dict.fromkeys(self._made_by(command, before)))]
         if command.makes_gpu_code and not any(each.binary.code for each in products):
             cause = first_error(log.text(offset))
-            raise StepFailed(
-                f"`{shown}` made nothing with GPU code{f': {cause}' if cause else '.'}"
-            )
+            failure = f"`{shown}` made no program or library with GPU code"
+            raise StepFailed(f"{failure}: {cause}" if cause else f"{failure}.")
         return [each.path for each in products]
 
     def _candidates(self) -> dict[str, int]:

@@ -104,8 +104,10 @@ def _lines(
             found.append(replace(base, tool="in-place"))
     elif program == "make":
         home = rest.pop(rest.index("-C") + 1) if "-C" in rest[:-1] else ""
-        targets = [word for word in rest if re.fullmatch(r"[A-Za-z_][\w.-]*", word)]
-        if len(targets) < 3 and not any(map(_NO_BUILD.search, targets)):
+        targets = [word for word in rest if re.fullmatch(r"\d*[A-Za-z_][\w.-]*", word)]
+        # A target with a file's ending is a product, whatever it is called.
+        tasks = (each for each in targets if "." not in each)
+        if len(targets) < 3 and not any(map(_NO_BUILD.search, tasks)):
             given = (*targets, *(own[0] for own in _settings(rest)))
             paths = (
                 _joined(folder, home, name) for name in ("GNUmakefile", "makefile", "Makefile")
