@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from packaging.metadata import parse_email
+from packaging.metadata import RawMetadata, parse_email
 
 from cudafit.catalog.libraries import libraries
 from cudafit.catalog.specs import frameworks, spec_of
@@ -36,10 +36,9 @@ def releases_table(index: Index, name: str, subject: Subject, cache: Path) -> It
         row: dict[str, object] = {"first": own[0].version, "last": own[-1].version}
         row["source"] = "the wheels that PyPI lists for Linux on x86-64"
         if subject.module:
-            wheel = cached(index, own[-1], cache, whole=True)
+            wheel = cached(index, own[-1], cache, whole=False)
             with zipfile.ZipFile(wheel) as archive:
-                path = next(p for p in archive.namelist() if p.endswith(".dist-info/METADATA"))
-                stated, _ = parse_email(archive.read(path))
+                stated = stated_in(archive)
                 row |= _requirements(stated.get("requires_dist", []))
                 row["needs"] = _needs(archive, name, subject)
             # Some indexes do not say which Pythons a pure wheel is for.
@@ -50,6 +49,11 @@ def releases_table(index: Index, name: str, subject: Subject, cache: Path) -> It
         for key, value in row.items():
             text = re.sub(r'"(package|versions|name)":', r"\1 =", json.dumps(value))
             yield f"{key} = {text}\n" if value else ""
+
+
+def stated_in(archive: zipfile.ZipFile) -> RawMetadata:
+    path = next(p for p in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", p))
+    return parse_email(archive.read(path))[0]
 
 
 def _requirements(texts: list[str]) -> dict[str, list[str]]:

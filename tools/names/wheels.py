@@ -46,6 +46,10 @@ SERIES = {
     "trl": (Series(("trl",), ">=0.7"),),
     "librosa": (Series(("librosa",), ">=0.8"),),
     "albumentations": (Series(("albumentations",), ">=0.5"),),
+    "datasets": (Series(("datasets",), ">=1.18"),),
+    "scikit-image": (Series(("scikit-image",), ">=0.14"),),
+    "scikit-learn": (Series(("scikit-learn",), ">=0.20"),),
+    "matplotlib": (Series(("matplotlib",), ">=3"),),
     "scipy": (Series(("scipy",), ">=0.19"),),
     "pillow": (Series(("pillow",), ">=5"),),
     "cuda": (
@@ -103,7 +107,7 @@ def cached(index: Index, listed: Listed, cache: Path, whole: bool) -> Path:
 def _copy_text(wheel: Path, copy: Path) -> None:
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(copy, "w") as target:
         for name in source.namelist():
-            is_text = name.endswith((".py", ".pyi")) or "/include/" in name
+            is_text = name.endswith((".py", ".pyi", "METADATA")) or "/include/" in name
             if is_text and not any(part in name for part in _NOT_ITS_OWN):
                 target.writestr(name, source.read(name))
             elif name.endswith((".so", ".pyd")):

@@ -5,6 +5,7 @@ The build of the wheel runs this file by itself, so it imports nothing from cuda
 
 import json
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,21 @@ else:
     import tomli as tomllib
 
 CATALOG = Path(__file__).parent
+_FOLDERS = ("messages", "removed", "trials")
+"""The files in each of these make one table."""
 
 
 def _table_of(path: Path) -> str:
-    return path.parent.name if path.parent.name in ("messages", "removed") else path.stem
+    return path.parent.name if path.parent.name in _FOLDERS else path.stem
+
+
+@cache
+def _files() -> list[Path]:
+    return sorted(CATALOG.rglob("*.toml"))
 
 
 def table_names() -> list[str]:
-    return sorted({"date", *map(_table_of, CATALOG.rglob("*.toml"))})
+    return sorted({"date", *map(_table_of, _files())})
 
 
 def compile_table(name: str) -> bytes:
@@ -32,7 +40,7 @@ def compile_table(name: str) -> bytes:
             own = (json.loads(line)["checked"] for line in path.read_text("utf-8").splitlines())
             days[path.parent] = max(days.get(path.parent, ""), *own)
         return json.dumps([min(days.values())]).encode()
-    paths = sorted(path for path in CATALOG.rglob("*.toml") if _table_of(path) == name)
+    paths = (path for path in _files() if _table_of(path) == name)
     rows = [row for path in paths for row in _rows(path)]
     return json.dumps(rows, default=str, separators=(",", ":")).encode()
 

@@ -110,6 +110,8 @@ class Api(PackageRow, frozen=True, kw_only=True):
     """Text that every match of the pattern has, by which a file is ruled out quickly."""
     instead: str = ""
     """What porting the code takes."""
+    unless: str = ""
+    """A package with which the later versions have the names too."""
     capabilities: tuple[Version, ...] = ()
     """If given, the limit holds only on these GPUs, and only for a name that has another row."""
     is_addition: bool = False

@@ -19,6 +19,8 @@ class Library(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     module: str
     held_by: str = ""
     """A package whose pin may hold it back, by requirements that were not read."""
+    is_for_extras: bool = False
+    """Programs often run without coming to their uses of it, so a lost name is only a doubt."""
 
 
 class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -57,20 +59,6 @@ class Withdrawn(Row, frozen=True, kw_only=True):
     """False if only some releases of pip refuse it, which does not bear on a lock file."""
     successor: str = ""
     """The package that a plan takes in its place."""
-
-
-class Uncapped(Row, frozen=True, kw_only=True):
-    """Old releases that fail with the newest release of something that they bring."""
-
-    name: str
-    versions: str
-    needs: str
-    pythons: str
-    """Those for which pip finds a release that is too new."""
-
-
-def uncapped() -> tuple[Uncapped, ...]:
-    return load("uncapped", Uncapped)
 
 
 @cache

@@ -1,5 +1,6 @@
 """A repository, as far as it bears on GPUs. Paths are relative to its folder, with slashes."""
 
+import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -150,6 +151,8 @@ class BuildArtifact(Struct, frozen=True, kw_only=True):
 
 class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     name: str = "project"
+    written: datetime.date | None = None
+    """By its repository's history, which is read only if no lock file dates its packages."""
     compiles: bool = False
     builders: tuple[str, ...] = ()
     """The files that start a build."""

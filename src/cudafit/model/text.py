@@ -44,6 +44,9 @@ class Saved(NamedTuple):
     @staticmethod
     def of(data: bytes) -> Saved:
         """Raises UnicodeError for UTF-16 that is damaged."""
+        if data.isascii() and b"\r" not in data:
+            # Nearly all source files are, and a repository may have 100,000.
+            return Saved(data.decode("ascii"), webencodings.UTF8.name, b"", "\n")
         pieces, codec = decode_stream([data], "surrogateescape")
         text = "".join(pieces)
         mark = data.removesuffix(text.encode(codec, "surrogateescape"))

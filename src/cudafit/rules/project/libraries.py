@@ -1,12 +1,13 @@
 """Libraries whose releases have drifted from a project's code, or from its other packages."""
 
 from cudafit.catalog.libraries import Need, Withdrawn
+from cudafit.catalog.trials import Trial
 from cudafit.model.action import Fix
 from cudafit.model.api_use import ApiUse
 from cudafit.model.environment import Environment
 from cudafit.model.problem import Description
 from cudafit.model.requirement import Requirement
-from cudafit.rules.phrases import declared
+from cudafit.rules.phrases import declared, listed
 from cudafit.rules.project.code import ProgramProblem, asks_for, edits
 from cudafit.rules.project.uses import porting, use_facts
 
@@ -55,6 +56,32 @@ class LibraryNeedsOtherVersion(ProgramProblem, frozen=True):
             facts,
             f"So the install succeeds, and {self.name} then fails.",
             [_require(self.limit, tuple(p for p in self.pins if p.name == self.limit.name))],
+        )
+
+
+class PinFailsToImport(ProgramProblem, frozen=True):
+    pin: Requirement
+    trial: Trial
+    limits: tuple[Requirement, ...]
+    """Those that it needs, and that nothing sets."""
+    pins: tuple[Requirement, ...]
+    """The project's requirements on the packages of those limits."""
+
+    def describe(self, env: Environment) -> Description:
+        pin, trial, limits = self.pin, self.trial, listed(map(str, self.limits))
+        facts = [
+            *map(asks_for, (pin, *self.pins)),
+            declared(f"It can be imported only with {limits}. Its metadata does not say so."),
+            declared(f"Without that, the import ends with: {trial.error}"),
+            declared(f"Source: fresh installs of {listed(trial.tried)}.", detail=True),
+        ]
+        others = listed(each.name for each in self.limits)
+        origins = edits(each.origin for each in self.pins or (pin,))
+        return Description(
+            f"{pin} cannot be imported beside the {others} that a fresh install gets",
+            facts,
+            "So the install succeeds, and the program stops as it starts.",
+            [Fix(f"require {limits} in {pin.origin.path}", (), origins)],
         )
 
 

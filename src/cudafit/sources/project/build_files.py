@@ -44,12 +44,12 @@ class BuildFiles:
         """Of each file that has flags."""
         self.outputs = Outputs()
 
-    def read(self, path: str, kind: str, text: str) -> None:
-        tree, name, side = self._tree, path.rpartition("/")[2], is_side(path)
+    def read(self, path: str, kind: str, text: str, side: bool) -> None:
+        tree, name = self._tree, path.rpartition("/")[2]
         if kind in (*SCRIPTS, "python"):
             self.outputs.read(path, text, kind)
         builds = kind != "native" and _BUILDER.fullmatch(name)
-        chores = "makefile" in name.lower() and not _COMPILES.search(text)
+        chores = builds and "makefile" in name.lower() and not _COMPILES.search(text)
         if builds and not (chores or is_aside(path)):
             self._builders[path] = text
         if kind == "native":
@@ -149,10 +149,10 @@ class BuildFiles:
     def _may_set(self, kind: str, name: str, text: str) -> bool:
         if kind == "native":
             return name == "cuda_config.h"
-        room = len(self._settings.devices) < _MOST_DEVICE_SETTINGS
-        if room and "CUDA_VISIBLE_DEVICES" in text:
+        names_cuda, room = "CUDA" in text, len(self._settings.devices) < _MOST_DEVICE_SETTINGS
+        if names_cuda and room and "CUDA_VISIBLE_DEVICES" in text:
             return True
-        is_about_cuda = "CUDA" in text or "sm_" in text or "nvcc" in text
+        is_about_cuda = names_cuda or "sm_" in text or "nvcc" in text
         return is_about_cuda and any(word in text for word in _BUILD_WORDS)
 
     def _extensions(self) -> Iterator[tuple[str, str, str, str]]:

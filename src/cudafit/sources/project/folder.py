@@ -13,6 +13,7 @@ from cudafit.model.manifest import Choice, Installation, Manifest
 from cudafit.model.progress import Progress, counted
 from cudafit.model.project import Project
 from cudafit.model.text import decoded
+from cudafit.sources.project.age import written_on
 from cudafit.sources.project.build_files import SCRIPTS, BuildFiles
 from cudafit.sources.project.containers import gpuless_services, read_stages
 from cudafit.sources.project.dependencies import with_installation
@@ -84,7 +85,7 @@ class ProjectReader:
             self._usage.python(path, text)
             if "# /// script" in text and INLINE_SCRIPT.search(text):
                 self._scripts.append(path)
-        self._build.read(path, kind, text)
+        self._build.read(path, kind, text, side)
 
     def _notebook(self, path: str) -> str:
         """Its code cells, with each line at its line number in the file where possible."""
@@ -136,6 +137,8 @@ class ProjectReader:
             way = replace(way, doubts=(*way.doubts, *doubts, *gone))
         project = with_limits(with_installation(project, way, usage), tree, usage)
         way = project.installation or Installation(installer="pip", path="", choices=(Choice(()),))
+        if project.frameworks and not way.lock:
+            project = replace(project, written=written_on(tree))
         return replace(
             project, installation=with_the_rest(way, manifests, commands, project.needed_modules)
         )

@@ -42,7 +42,7 @@ def guard() -> re.Pattern[str]:
 def imports_in(text: str) -> Iterator[Import]:
     """Without those in comments and in triple quotes."""
     line, seen, double, single = 1, 0, 0, 0
-    for found in _IMPORT.finditer(text):
+    for found in _statements(text):
         at = found.start()
         start = text.rfind("\n", 0, at) + 1
         indent, names = _parsed(text[start:at][:200], found[0][7:4000])
@@ -59,6 +59,15 @@ def imports_in(text: str) -> Iterator[Import]:
         else:
             is_guarded = _is_guarded(text[max(0, start - _LOOK_BACK) : start], indent)
             yield Import(at, line, names, "guarded" if is_guarded else "sometimes")
+
+
+def _statements(text: str) -> Iterator[re.Match[str]]:
+    """`find` skips ahead several times as fast as `re` does."""
+    at = 0
+    while (at := text.find("import", at)) >= 0:
+        if found := _IMPORT.match(text, at):
+            yield found
+        at = found.end() if found else at + 1
 
 
 @lru_cache(maxsize=1 << 16)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cudafit.catalog.images import cuda_image
 from cudafit.catalog.libraries import libraries
 from cudafit.catalog.specs import family_name, is_watched, spec_of
+from cudafit.catalog.trials import is_tried
 from cudafit.model.manifest import MACHINE, Choice, Dependency, Installation, Manifest, Stage
 from cudafit.model.ranges import exact_version, matches, overlap, public
 from cudafit.sources.project.commands import Command, in_order, named_manifest, of_files
@@ -132,7 +133,7 @@ def _is_for_others(command: Command, manifest: Manifest, comes_later: bool) -> b
 
 
 def _bears_on_verdict(name: str) -> bool:
-    return name in MACHINE or is_watched(name) or name in libraries()
+    return name in MACHINE or is_watched(name) or name in libraries() or is_tried(name)
 
 
 def _locked(lock: Manifest, source: Manifest) -> Iterator[Choice]:

@@ -8,6 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from cudafit.catalog.libraries import libraries
+from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import package_name, spec_of
 from cudafit.model.api_use import PYTHON_2, TOOLKIT, ApiUse
 from cudafit.model.evidence import Gap
@@ -49,6 +50,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
     found = (*python_spots(tree, usage, reach), *native_spots(tree, usage))
     used = _libraries(tree, usage, reach) if project.frameworks else ()
     spots = [s for s in found if s.row.package in used or _is_relevant(s.row.package, project)]
+    spots = [s for s in spots if not (s.row.unless and _may_install(project, s.row.unless))]
     spots = [*_without_leftovers(spots, asserted, project, usage)]
     spots = _without_moot_additions(spots, asserted)
     uses = [*asserted, *_uses(spots)]
@@ -75,6 +77,14 @@ def _libraries(tree: Tree, usage: Usage, reach: Reach) -> tuple[str, ...]:
     imported = sorted(libraries().keys() & set().union(*reached))
     held = set(held_modules(tree)) if imported else set()
     return tuple(name for name in imported if libraries()[name].module not in held)
+
+
+def _may_install(project: Project, package: str) -> bool:
+    """Whether some file names it, or a package that brings it."""
+    if any(package in each.locked_names for each in project.manifests):
+        return True
+    choices = (choice for each in project.manifests for choice in each.choices)
+    return package in with_requirements({d.name for each in choices for d in each.dependencies})
 
 
 def _is_relevant(package: str, project: Project) -> bool:

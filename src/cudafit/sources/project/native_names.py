@@ -21,7 +21,9 @@ _NEGATED = re.compile(r"ndef|[ (]*!")
 
 
 def includes_in(text: str) -> list[str]:
-    return _INCLUDE.findall(text)
+    # No pattern has to cross what follows the last one, which is most of a file.
+    last = text.rfind("include")
+    return _INCLUDE.findall(text, 0, last + 400) if last >= 0 else []
 
 
 @cache

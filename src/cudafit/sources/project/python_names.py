@@ -61,8 +61,8 @@ def _holders(top: str) -> frozenset[str]:
 
 
 def followed(imports: Iterable[Import]) -> list[Name]:
-    names = (name for statement in imports for name in statement.names)
-    return [name for name in names if name.full.partition(".")[0] in followed_modules()]
+    known = followed_modules()
+    return [n for each in imports for n in each.names if n.full.partition(".")[0] in known]
 
 
 def aliases_of(names: Iterable[Name], code: str) -> dict[str, str]:
@@ -79,8 +79,8 @@ def aliases_of(names: Iterable[Name], code: str) -> dict[str, str]:
 def seeming_names(text: str, names: list[Name]) -> set[str]:
     """With any that stand in comments and strings, or under guards."""
     dotted = {name.full for name in names}
-    for module, pattern in _searches((name.alias, name.meaning) for name in names):
-        dotted.update(module + rest for rest in set(pattern.findall(text)))
+    for module, pattern in _searches([(name.alias, name.meaning) for name in names]):
+        dotted.update(map(module.__add__, set(pattern.findall(text))))
     found = {known[0] for known in map(_known, dotted) if known}
     for _, name, _ in _keywords(text, names):
         found.add(name)
@@ -157,7 +157,12 @@ def _arguments(code: str, start: int) -> Iterator[re.Match[str]]:
 
 
 def _attributes(names: list[Name]) -> list[tuple[str, Api]]:
-    packages = {followed_modules()[name.full.partition(".")[0]] for name in names}
+    return _attributes_of(frozenset([name.full.partition(".")[0] for name in names]))
+
+
+@cache
+def _attributes_of(modules: frozenset[str]) -> list[tuple[str, Api]]:
+    packages = {followed_modules()[module] for module in modules}
     return [(name, row) for name, row in apis("attribute").items() if row.package in packages]
 
 

@@ -13,6 +13,7 @@ from cudafit.model.evidence import Gap
 from cudafit.model.text import NOT_TEXT, Saved, decoded
 
 MOST_BYTES = 5 << 20
+_BLOCK = 1 << 16
 
 _ENDINGS = {
     "python": "py pyx bzl",
@@ -45,23 +46,31 @@ _SOURCES = {"python", "notebook", "shell", "batch", "make", "cmake", "cuda", "na
 _NEVER = {"node_modules", "__pycache__", "site-packages", "dist-packages"}
 _DATA = re.compile(r"data(sets?)?|checkpoints?|weights|logs?|runs|wandb|outputs?|results|images")
 _MANY_FILES = 1000
+# These two are searched for in a folder's path, which ends with a slash.
 _ASIDE = re.compile(
-    r"(?i)(^|/)((tests?|testing|docs?|ci|travis|packaging|conda([._-]recipe)?)/|test_)|_test\.py$"
+    r"(?i)(^|/)((tests?|testing|docs?|ci|travis|packaging|conda([._-]recipe)?)/|test_)"
 )
 _SIDE = re.compile(
     r"(?i)(^|/)(examples?|samples?|benchmarks?|third[_-]?party|3rd_?party|extern(al)?|vendor"
-    r"|legacy|deprecated|old|archived?)/|(^|/)convert[^/]*$"
+    r"|legacy|deprecated|old|archived?)/"
 )
 
 
 def is_aside(path: str) -> bool:
     """For tests, documents or releases, which nobody builds in order to use the project."""
-    return bool(_ASIDE.search(path))
+    folder, _, name = path.lower().rpartition("/")
+    return _folder_is(_ASIDE, folder) or name.startswith("test_") or name.endswith("_test.py")
 
 
 def is_side(path: str) -> bool:
     """The project works without it."""
-    return is_aside(path) or bool(_SIDE.search(path))
+    folder, _, name = path.lower().rpartition("/")
+    return _folder_is(_SIDE, folder) or name.startswith("convert") or is_aside(path)
+
+
+@lru_cache(maxsize=1024)
+def _folder_is(pattern: re.Pattern[str], folder: str) -> bool:
+    return bool(pattern.search(f"{folder}/"))
 
 
 def line_at(text: str, offset: int) -> int:
@@ -71,6 +80,19 @@ def line_at(text: str, offset: int) -> int:
 @lru_cache(maxsize=2)
 def _line_ends(text: str) -> list[int]:
     return [found.start() for found in re.finditer("\n", text)]
+
+
+def _bytes_of(path: str) -> bytes | None:
+    """None if it is too large. This takes half as long as a file object does."""
+    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        parts, size = [], 0
+        while size <= MOST_BYTES and (part := os.read(file, _BLOCK)):
+            parts.append(part)
+            size += len(part)
+        return b"".join(parts) if size <= MOST_BYTES else None
+    finally:
+        os.close(file)
 
 
 def _kind(folder: str, name: str) -> str | None:
@@ -123,9 +145,8 @@ class Tree:
 
     def data(self, path: str, decisive: bool = True) -> bytes:
         try:
-            with open(self._prefix + path, "rb", buffering=0) as file:
-                if os.fstat(file.fileno()).st_size <= MOST_BYTES:
-                    return file.read()
+            if (data := _bytes_of(self._prefix + path)) is not None:
+                return data
             self.skip(path, f"it is larger than the limit of {MOST_BYTES >> 20} MB", decisive)
         except OSError as error:
             self.skip(path, error.strerror or str(error), decisive)

@@ -16,8 +16,16 @@ _COMPILED_MODULE = re.compile(r"PYBIND11_MODULE\(\s*(\w+)")
 
 
 @cache
-def _with_two_implementations() -> list[PackageSpec]:
-    return [spec for spec in specs() if spec.second_implementation]
+def _packages_of(modules: frozenset[str]) -> tuple[frozenset[str], list[str], list[PackageSpec]]:
+    """All of them; those whose importers are counted; those of which one has a second copy."""
+    own = frozenset(python_names.followed_modules()[module] for module in modules)
+    with_two = [
+        spec
+        for spec in specs()
+        if (second := spec.second_implementation)
+        and (spec.name in own or any(each.partition(".")[0] in modules for each in second.modules))
+    ]
+    return own, [name for name in sorted(own) if spec_of(name).import_name], with_two
 
 
 def _may_compile(text: str, names: list[Name]) -> bool:
@@ -31,7 +39,7 @@ class Usage:
         self.importers: Counter[str] = Counter()
         """How many files import each framework, and each package that goes with one."""
         self.files: dict[str, PythonFile] = {}
-        self.packages: dict[str, set[str]] = {}
+        self.packages: dict[str, frozenset[str]] = {}
         """For each Python file, those that it imports of the packages that are followed."""
         self.python_names: dict[str, set[str]] = {}
         self.native_names: dict[str, set[str]] = {}
@@ -66,27 +74,29 @@ class Usage:
         if path.endswith(("setup.py", "build.py")) or (names and _may_compile(text, names)):
             self.listing_sources.append(path)
         seeming = python_names.seeming_names(text, names) if names else set()
-        has_sys = any(name.full == "sys" for each in file.imports for name in each.names)
+        has_sys = "sys" in [name.full for each in file.imports for name in each.names]
         if seeming or (has_sys and "sys.modules" in text) or (names and "setattr(" in text):
             self.restored.update(python_names.defined_names(text, names))
         if not names:
             return
-        modules = python_names.followed_modules()
-        self.packages[path] = own = {modules[n.full.partition(".")[0]] for n in names}
-        self.importers.update(name for name in sorted(own) if spec_of(name).import_name)
+        modules = frozenset(name.full.partition(".")[0] for name in names)
+        self.packages[path], counted, with_two = _packages_of(modules)
+        for name in counted:
+            self.importers[name] += 1
         if seeming:
             self.python_names[path] = seeming
         if asks := "__version__" in text:
             self.asking_versions.append(path)
         if (seeming or asks) and path.endswith(".ipynb"):
             self._notebooks[path] = text
-        for spec in _with_two_implementations() if len(self._taken_from) < 2 else ():
+        for spec in with_two if len(self._taken_from) < 2 else ():
             if spec.second_implementation and spec.name in text:
                 self._implementations(path, text, spec, spec.second_implementation)
 
     def native(self, path: str, text: str) -> None:
         self.includes[path] = native_names.includes_in(text)
-        self.compiled_modules.update(_COMPILED_MODULE.findall(text))
+        if "PYBIND11_MODULE" in text:
+            self.compiled_modules.update(_COMPILED_MODULE.findall(text))
         if seeming := native_names.seeming_names(text, self.includes[path]):
             self.native_names[path] = seeming
 

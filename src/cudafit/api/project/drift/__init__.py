@@ -1,0 +1,25 @@
+"""What has changed on the index since a project was written, apart from its GPU packages."""
+
+from cudafit.api.project.drift.found import Drift, together
+from cudafit.api.project.drift.libraries import of_libraries, of_withdrawn, taken_libraries
+from cudafit.api.project.drift.old_code import of_old_code
+from cudafit.api.project.drift.old_pins import of_old_pins
+from cudafit.model.manifest import Installation
+from cudafit.model.project import Project
+from cudafit.resolve.fresh import FreshInstall
+from cudafit.resolve.written import Written
+
+
+def drift_of(project: Project, way: Installation, written: Written) -> Drift:
+    """A lock file holds the releases that the project was written for."""
+    python = written.environment.python.version
+    if way.lock or python is None or not project.frameworks:
+        return Drift()
+    taken = taken_libraries(project, way, written, python)
+    fresh = FreshInstall(project, way, written, taken, python)
+    known = together(
+        (*of_withdrawn(written), *of_libraries(project, written, taken), *of_old_pins(fresh))
+    )
+    # A project's age says nothing more about a package for which a limit is already known.
+    limited = {each.name for each in known.limits}
+    return together((known, *of_old_code(project, fresh, limited)))

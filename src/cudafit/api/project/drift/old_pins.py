@@ -1,0 +1,44 @@
+"""Pinned releases that cannot be imported beside today's release of something that they bring."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cudafit.api.project.drift.found import Drift, doubt
+from cudafit.catalog.modules import with_requirements
+from cudafit.catalog.trials import Nearest, turn_of, with_habit
+from cudafit.model.requirement import Requirement
+from cudafit.resolve.fresh import FreshInstall
+from cudafit.rules.phrases import listed
+from cudafit.rules.project.libraries import PinFailsToImport
+
+
+def of_old_pins(fresh: FreshInstall) -> Iterator[Drift]:
+    """Only what the program may import as it starts bears on the verdict."""
+    at_start = {*with_requirements(fresh.central), *with_habit("found")}
+    for name in filter(fresh.is_capped, fresh.listed):
+        if near := fresh.trials_of(name):
+            for found in _of_pin(fresh, fresh.pins(name)[0], near):
+                yield found if name in at_start else _aside(found)
+
+
+def _of_pin(fresh: FreshInstall, pin: Requirement, near: Nearest) -> Iterator[Drift]:
+    needs = dict.fromkeys((*near.below.needs, *near.above.needs))
+    passed = [turn for turn in map(turn_of, needs) if fresh.passes(turn)]
+    limits, start = tuple(turn.limit for turn in passed), f"{pin.origin} asks for {pin}"
+    # Between two unlike trials, only what both showed is known.
+    shown = [t for t in passed if all(str(t.limit) in trial.needs for trial in near)]
+    is_sure = any(not any(fresh.holders(turn)) for turn in shown)
+    if is_sure and pin.name in fresh.central:
+        theirs = tuple(each for limit in limits for each in fresh.pins(limit.name))
+        yield Drift((PinFailsToImport(pin, near.below, limits, theirs),), (), limits)
+    elif passed:
+        verb = "can be imported only with" if shown else "may need"
+        text = f"{start}, which {verb} {listed(map(str, limits))}. No file sets that limit."
+        yield doubt(text, *limits)
+    elif error := max(each.incurable_on(fresh.python) for each in near):
+        yield doubt(f"{start}. A fresh install of that release, or one near it, gave: {error}")
+
+
+def _aside(found: Drift) -> Drift:
+    return found._replace(gaps=tuple(replace(gap, decisive=False) for gap in found.gaps))

@@ -1,0 +1,1 @@
+"""Installs old releases afresh, imports them, and records the limits without which that fails."""
