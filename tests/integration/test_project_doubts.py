@@ -298,3 +298,27 @@ def test_a_conda_range_with_spaces(examine):
 def test_a_version_in_prose_is_left_to_the_reader_beside_a_listed_extension(examine):
     readme = "## Requirements\n\nPython 3.6, PyTorch 1.9.0\n"
     assert examine({"README.md": readme, "requirements.txt": "torchvision"}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("cuda", "verdict"), [("cu126", "broken"), ("cu128", "fits")])
+def test_an_index_that_the_readme_keeps_in_a_variable(examine, cuda, verdict):
+    steps = f"INDEX=https://download.pytorch.org/whl/{cuda}\npip install torch -i $INDEX"
+    readme = f"## Install\n\n```\n{steps}\n```\n"
+    assert examine({"README.md": readme}, "RTX 5090").verdict == verdict
+
+
+@pytest.mark.parametrize(("heading", "verdict"), [("Scoring", "fits"), ("Install it", "unknown")])
+def test_a_tool_that_the_readme_builds_far_below_its_install_steps(examine, heading, verdict):
+    start = "## Install\ngit clone https://example.org/a/demo\npip install torch\n" + "\n" * 200
+    later = f"## {heading}\ngit clone https://example.org/b/ops\ncd ops && pip install -e .\n"
+    assert examine({"README.md": start + later}).verdict == verdict
+
+
+def test_a_build_command_in_a_message_sets_no_flags(examine):
+    hint = "import torch\nHINT = \"TORCH_CUDA_ARCH_LIST='10.0' pip install -e .\"\n"
+    assert examine({"requirements.txt": "torch", "train.py": hint}).verdict == "fits"
+
+
+def test_prose_alone_does_not_show_that_a_module_is_absent(examine):
+    readme = "## Requirements\n\nPyTorch 1.0+\n"
+    assert examine({"README.md": readme, "train.py": EINOPS}).verdict == "unknown"

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from cudafit.catalog.libraries import LibraryRelease, Need, libraries, library_releases
 from cudafit.catalog.modules import requirements_by_name, with_requirements
 from cudafit.catalog.specs import spec_of
+from cudafit.catalog.trials import nearest_trials, turns
 from cudafit.model.manifest import Dependency
-from cudafit.model.ranges import exact_version, intersect, matches, overlap, public
+from cudafit.model.ranges import exact_version, intersect, matches, newest_allowed, overlap, public
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 
@@ -81,11 +82,23 @@ def _holders(name: str, asked: Sequence[Dependency]) -> Iterator[str]:
             yield "conda"
         elif each.name in libraries() or spec_of(each.name).released_with_framework:
             continue
-        elif not _is_open(own.specifier) and (
-            each.name == libraries()[name].held_by
-            or name in requirements_by_name().get(own.name, ())
-        ):
+        elif not _is_open(own.specifier) and _may_hold(own, name):
             yield str(own)
+
+
+def _may_hold(pin: Requirement, library: str) -> bool:
+    held_by = libraries()[library].held_by
+    if pin.name == held_by:
+        return True
+    is_required = library in requirements_by_name().get(pin.name, ())
+    return is_required and (bool(held_by) or not _is_seen_to_leave(pin, library))
+
+
+def _is_seen_to_leave(pin: Requirement, library: str) -> bool:
+    """Whether fresh installs of that release kept none of the library's limits that were tried."""
+    near = nearest_trials(pin.name, newest_allowed(pin.specifier) or "0")
+    limits = {str(each.limit) for each in turns() if each.name == library and not each.is_major}
+    return bool(near and limits and all(limits.isdisjoint(each.holds) for each in near))
 
 
 def unmet_needs(release: LibraryRelease, versions: Mapping[str, str]) -> list[Need]:

@@ -18,6 +18,7 @@ from cudafit.sources.project.nvcc_search import read_search
 from cudafit.sources.project.outputs import Outputs
 from cudafit.sources.project.run_time_builds import RunTimeBuild, run_time_builds
 from cudafit.sources.project.scripts import Scripts
+from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.switches import given, may_have_switch, read_switches
 from cudafit.sources.project.tree import Tree, is_aside, is_side, line_at
 
@@ -28,7 +29,16 @@ _BUILDER = re.compile(
 _COMPILES = re.compile(r"nvcc|NVCC|CXX|build_ext|\.sh\b|\.c|cmake|MAKE|(?m:^include )")
 _BUILD_WORDS = ("arch=", "-arch", "CUDA_ARCH", "CAPABILITIES", "CXX11_ABI=", "-architecture")
 _SETS_HOME = re.compile(r"""\bCUDA_(?:HOME|PATH)(?:=|["']\]\s*=[^=])""")
+_STARTS_PROGRAMS = re.compile(r"(?i)env|subprocess|popen|system|\brun\(|\bcall\(")
 _MOST_DEVICE_SETTINGS = 50
+
+
+def _without_advice(groups: list[ArchFlagGroup], text: str) -> list[ArchFlagGroup]:
+    """A variable that stands only in a string of a module that starts nothing is in a message."""
+    code = blanked(text, "python-code")
+    if _STARTS_PROGRAMS.search(code):
+        return groups
+    return [each for each in groups if each.setting == "nvcc" or each.setting in code]
 
 
 class BuildFiles:
@@ -65,6 +75,8 @@ class BuildFiles:
         else:
             language = "python" if kind == "notebook" else kind
             found = read_settings(path, text, language)
+            if kind == "python" and found.flag_groups and not builds:
+                found = found._replace(flag_groups=_without_advice(found.flag_groups, text))
             stated = any(flag_group.flags for flag_group in found.flag_groups)
             if found.flag_groups and kind != "notebook" and (stated or builds):
                 self.languages[path] = language

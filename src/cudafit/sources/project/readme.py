@@ -22,7 +22,12 @@ _STATED = re.compile(
 _INSTALLS = re.compile(r"pip|conda|mamba|uv |poetry|pdm|pixi|docker|podman")
 _NOT_FOR_USERS = re.compile(r"(?i)contribut|develop|troubleshoot|faq|macos|\bamd\b|rocm|\btpu")
 _CLONE = re.compile(r"git clone .*?((?:https?://|git@)\S+?/([\w.-]+?))(?:\.git|/)?(?![\w./-])")
+_INSTALL_STEP = re.compile(r"(?:pip3?|conda) install|conda (?:env )?create")
 _BUILDS_HERE = re.compile(r"setup\.py (?:install|develop|build)|pip3? install.* \./?(?:\[|\s|$)")
+_SETS = re.compile(r"(?m)^[ \t]{0,20}(?:export )?(\w{1,50})=(\S{1,200})[ \t]*$")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_NEAR = 100
+"""In lines."""
 _HEADING = re.compile(r"#+ ")
 _ABOUT_NEEDS = re.compile(r"(?i)requir|prerequisite|depend|install|environment|tested|set ?up")
 
@@ -48,7 +53,7 @@ def read_readme(path: str, text: str) -> Manifest | None:
 def readme_commands(path: str, text: str) -> list[Command]:
     """Those under a heading about installing, if it has any there."""
     found: list[tuple[bool, Command]] = []
-    for number, line, heading in _lines(text):
+    for number, line, heading in _lines(_with_addresses(text)):
         is_wanted = bool(_ABOUT_NEEDS.search(heading) or re.search(r"(?i)start", heading))
         pieces = re.findall(r"`([^`]+)`", line) or [line]
         for piece in (
@@ -57,6 +62,15 @@ def readme_commands(path: str, text: str) -> list[Command]:
             commands = commands_in(Location(path, number, piece))
             found += ((is_wanted, _for_its_system(each, heading)) for each in commands)
     return [each for is_wanted, each in found if is_wanted] or [each for _, each in found]
+
+
+def _with_addresses(text: str) -> str:
+    """A variable that is set to one address only stands for it. Others are the reader's to set."""
+    values: dict[str, set[str]] = {}
+    for name, value in _SETS.findall(text):
+        values.setdefault(name, set()).add(value.strip("\"'"))
+    known = {n: value for n, (value, *more) in values.items() if "://" in value and not more}
+    return _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), text)
 
 
 def _for_its_system(command: Command, heading: str) -> Command:
@@ -70,9 +84,13 @@ def _for_its_system(command: Command, heading: str) -> Command:
 def cloned_builds(path: str, text: str, own_names: Collection[str | None]) -> Iterator[Location]:
     """The other repositories that it tells the reader to clone and build. Each text is a name."""
     cloned: dict[str, Location] = {}
-    here = None
+    here = first = None
     for number, line, heading in _lines(text):
         if _NOT_FOR_USERS.search(heading) or "optional" in heading.lower():
+            continue
+        first = first or (number if _INSTALL_STEP.search(line) else None)
+        # Far below the install steps, and under another heading, it is a tool for a later task.
+        if first and number > first + _NEAR and heading and not _ABOUT_NEEDS.search(heading):
             continue
         if found := _CLONE.search(line):
             cloned.setdefault(found[2], Location(path, number, found[2]))

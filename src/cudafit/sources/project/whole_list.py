@@ -159,7 +159,10 @@ def _takes_newest(way: Installation) -> bool:
         and not (each.channels or each.requirement.extras)
         for each in way.choices[0].dependencies
     )
-    return not has_more and all(are_plain)
+    # Where only prose names packages, there is no list that could be whole.
+    own = (each for each in way.choices[0].dependencies if each.name not in MACHINE)
+    is_prose = {each.origin for each in own} == {"described"}
+    return not (has_more or is_prose) and all(are_plain)
 
 
 def _elsewhere(
