@@ -322,3 +322,31 @@ def test_a_build_command_in_a_message_sets_no_flags(examine):
 def test_prose_alone_does_not_show_that_a_module_is_absent(examine):
     readme = "## Requirements\n\nPyTorch 1.0+\n"
     assert examine({"README.md": readme, "train.py": EINOPS}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("heading", "verdict"), [("", "fits"), ("## Export", "broken")])
+def test_the_python_of_a_later_task_is_not_the_projects(examine, heading, verdict):
+    files = {"README.md": f"## Install\n\n{heading}\nTested with Python 3.8\n"}
+    assert examine({"requirements.txt": "torch", **files}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("lead", "verdict"), [("On Windows add:", "broken"), ("Then:", "fits")])
+def test_a_command_that_prose_keeps_for_windows(examine, lead, verdict):
+    readme = f"## Install\n\n{lead}\n```\npip install torch==2.6.0\n```\n"
+    assert examine({"README.md": readme, "requirements.txt": "torch"}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("optional", "verdict"), [("false", "unknown"), ("true", "fits")])
+def test_a_lock_with_a_dated_build(examine, optional, verdict):
+    entry = '[[package]]\nname = "lab-weekly"\nversion = "1.2.dev20250901"\ndescription = ""\n'
+    assert examine({"poetry.lock": f"{LOCK}{entry}optional = {optional}\n"}).verdict == verdict
+
+
+def test_an_extension_that_no_file_lists(examine):
+    files = {"requirements.txt": "torch", "train.py": "import torch, xformers"}
+    assert examine(files).verdict == "unknown"
+
+
+def test_a_library_that_only_a_side_task_imports(examine):
+    code = "import torch\ndef export():\n  import transformers\n"
+    assert examine({"requirements.txt": "torch==2.4.0", "train.py": code}).verdict == "fits"

@@ -12,6 +12,8 @@ from cudafit.model.ranges import exact_version, intersect, matches, newest_allow
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 
+BY_THE_READER = "your own install"
+
 
 class Taken(NamedTuple):
     release: LibraryRelease
@@ -48,7 +50,7 @@ def libraries_as_written(
             is_sure = exact_version(allowed)
             unless = "" if is_sure else next(_holders(name, asked), "")
             # Where nothing installs it, the README's prose may well name a release.
-            unless = unless if name in brought else "your own install"
+            unless = unless if name in brought else BY_THE_READER
             found[name] = Taken(release, version, pins, unless)
             for need in parse_requirements(release.requires):
                 ranges.setdefault(need.name, []).append(need.specifier)

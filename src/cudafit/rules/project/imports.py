@@ -57,19 +57,28 @@ class ImportsNotInstalled(ImportsNotListed, frozen=True):
     effect = "No other package brings any of that, so the program stops as it starts."
 
 
+def _is_the_readers(module: str) -> bool:
+    """A project may leave its framework to the reader, and the plan then installs it."""
+    spec = spec_of(distribution_of(module))
+    return spec.has_gpu_code and (spec.released_with_framework or not spec.builds_on)
+
+
+def _is_plain(module: str) -> bool:
+    """A README often has steps of its own for a package with GPU code."""
+    return bool(name := distribution_of(module)) and not spec_of(name).has_gpu_code
+
+
 def unlisted_imports(
     project: Project, way: Installation, brought: Collection[str | None]
 ) -> tuple[list[Problem], list[Gap]]:
     """Only a module that most entry points need bears on the verdict."""
     unlisted = [each for each in way.unnamed_imports if each.text not in brought]
-    # A project may leave its framework to the reader, and the plan then installs it.
     central = [
         each
         for each in unlisted
-        if each.text in project.central_modules
-        and not spec_of(distribution_of(each.text)).has_gpu_code
+        if each.text in project.central_modules and not _is_the_readers(each.text)
     ]
-    absent = [each for each in central if way.is_closed and distribution_of(each.text)]
+    absent = [each for each in central if way.is_closed and _is_plain(each.text)]
     rest = [each for each in unlisted if each not in absent]
     problems: list[Problem] = []
     if absent:

@@ -26,6 +26,7 @@ _INSTALL_STEP = re.compile(r"(?:pip3?|conda) install|conda (?:env )?create")
 _BUILDS_HERE = re.compile(r"setup\.py (?:install|develop|build)|pip3? install.* \./?(?:\[|\s|$)")
 _SETS = re.compile(r"(?m)^[ \t]{0,20}(?:export )?(\w{1,50})=(\S{1,200})[ \t]*$")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_FOR_WINDOWS = re.compile(r"(?i)\W*(?:on|for|if you are (?:on|using)) windows\b")
 _NEAR = 100
 """In lines."""
 _HEADING = re.compile(r"#+ ")
@@ -35,11 +36,17 @@ _ABOUT_NEEDS = re.compile(r"(?i)requir|prerequisite|depend|install|environment|t
 def read_readme(path: str, text: str) -> Manifest | None:
     """The versions in its prose."""
     found: dict[str, Dependency] = {}
+    has_section = False
     for number, line, heading in _lines(text):
-        if not (_ABOUT_NEEDS.search(heading) or _ABOUT_NEEDS.search(line)):
+        is_in_section = bool(_ABOUT_NEEDS.search(heading))
+        has_section |= is_in_section
+        if not (is_in_section or _ABOUT_NEEDS.search(line)):
             continue
         for stated in _STATED.finditer(re.sub(r"\w+://\S+", "", line)):
             name, version = _NAMES[stated[1].casefold()], stated[4] or stated[3]
+            if name == "python" and has_section and not is_in_section:
+                # Below the section on installing, it is the Python of some later task.
+                continue
             at_least = stated[6] or stated[2] in (">=", "≥", ">")
             versions = f">={version}" if at_least else f"=={version}.*"
             if stated["last"]:
@@ -53,14 +60,19 @@ def read_readme(path: str, text: str) -> Manifest | None:
 def readme_commands(path: str, text: str) -> list[Command]:
     """Those under a heading about installing, if it has any there."""
     found: list[tuple[bool, Command]] = []
+    lead, is_fenced = "", False
     for number, line, heading in _lines(_with_addresses(text)):
+        if line.lstrip().startswith("```") and line.count("```") == 1:
+            is_fenced = not is_fenced
+        elif line.strip() and not is_fenced:
+            lead = line if _FOR_WINDOWS.match(line) else ""
         is_wanted = bool(_ABOUT_NEEDS.search(heading) or re.search(r"(?i)start", heading))
         pieces = re.findall(r"`([^`]+)`", line) or [line]
         for piece in (
             pieces if _INSTALLS.search(line) and not _NOT_FOR_USERS.search(heading) else ()
         ):
             commands = commands_in(Location(path, number, piece))
-            found += ((is_wanted, _for_its_system(each, heading)) for each in commands)
+            found += ((is_wanted, _for_its_system(each, heading + lead)) for each in commands)
     return [each for is_wanted, each in found if is_wanted] or [each for _, each in found]
 
 

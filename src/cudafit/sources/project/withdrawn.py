@@ -9,6 +9,7 @@ from cudafit.model.ranges import matches
 
 _ENTRY = re.compile(
     r'\nname = "([\w.-]+)"\nversion = "([^"\n]+)"(?:\nsource = \{ registry = "([^"\n]+)")?'
+    r"(\nsource = |\ndescription = .*\noptional = true)?"
 )
 _MOST_DOUBTS = 3
 
@@ -19,10 +20,12 @@ def withdrawn_from(path: str, text: str) -> list[str]:
 
 
 def _doubts(path: str, text: str) -> Iterator[str]:
-    for name, version, index in _ENTRY.findall(text):
+    for name, version, index, is_aside in _ENTRY.findall(text):
         start = f"{path} locks {name} {version}"
         if (row := withdrawn().get(name)) and row.is_certain and matches(version, row.versions):
             yield f"{start}, and {name} {row.what}. Whether the lock still installs is not known."
         elif ".dev" in version and index and not re.search(r"/simple/?$", index):
             site = without_credentials(index)
             yield f"{start}, a development build. Whether {site} still has it is not known."
+        elif re.search(r"\.dev20\d{6}$", version) and not is_aside:
+            yield f"{start}, a dated build. Whether its index still has it is not known."

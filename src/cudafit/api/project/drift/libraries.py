@@ -11,6 +11,7 @@ from cudafit.model.ranges import intersect, matches, newest_allowed, public
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.libraries import (
+    BY_THE_READER,
     Taken,
     holds_for,
     libraries_as_written,
@@ -41,9 +42,12 @@ def taken_libraries(
 def of_libraries(project: Project, written: Written, taken: Mapping[str, Taken]) -> Iterator[Drift]:
     versions = {family_name(p.name): public(p.version) for p in written.environment.packages}
     versions |= {name: each.version for name, each in taken.items()}
+    needed = project.central_modules or {each.text for each in project.needed_modules}
     for name, each in taken.items():
         yield from _of_code(project, name, each)
-        if name in project.libraries:
+        # Code may import a library for a side task, and leave it to whoever wants that task.
+        is_wanted = each.unless != BY_THE_READER or libraries()[name].module in needed
+        if name in project.libraries and is_wanted:
             yield from _of_import(name, taken, versions, written)
 
 
