@@ -350,3 +350,12 @@ def test_an_extension_that_no_file_lists(examine):
 def test_a_library_that_only_a_side_task_imports(examine):
     code = "import torch\ndef export():\n  import transformers\n"
     assert examine({"requirements.txt": "torch==2.4.0", "train.py": code}).verdict == "fits"
+
+
+def test_a_list_with_other_gpu_packages_may_still_leave_the_framework_out(examine):
+    assert examine({"requirements.txt": "ctranslate2"}, "V100").verdict == "unknown"
+
+
+def test_a_release_that_the_stated_python_cannot_get_breaks_nothing(examine):
+    files = {"README.md": "## Install\n```\nconda create -n a python=3.8\npip install tqdm\n```\n"}
+    assert not errors(examine({**files, "train.py": "import torch\ntorch.jit.script"}, "V100"))

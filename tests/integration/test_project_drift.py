@@ -116,7 +116,12 @@ def test_a_damaged_history_gives_no_date(examine):
 
 @pytest.mark.parametrize(
     ("listed", "verdict"),
-    [("torchaudio", "broken"), ("torchaudio torchcodec", "fits"), ("torchaudio==2.8.0", "fits")],
+    [
+        ("torchaudio", "broken"),
+        ("torchaudio torchcodec", "fits"),
+        ("torch==2.10.0 torchaudio==2.10.0 torchcodec", "broken"),
+        ("torchaudio==2.8.0", "fits"),
+    ],
 )
 def test_a_name_that_needs_another_package_in_later_releases(examine, listed, verdict):
     assert examine(f"torch {listed}", "import torchaudio\ntorchaudio.load").verdict == verdict

@@ -182,6 +182,8 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     central_modules: frozenset[str] = frozenset()
     """Those of them that most entry points import as they start."""
     uses: tuple[ApiUse, ...] = ()
+    helpers: tuple[tuple[str, ApiUse], ...] = ()
+    """Each is a package that the project installs, and a use that needs it in later versions."""
     libraries: tuple[str, ...] = ()
     """Those of the catalog's libraries that the reached code imports."""
     library_uses: tuple[ApiUse, ...] = ()

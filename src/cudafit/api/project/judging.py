@@ -115,7 +115,7 @@ def _planned(
         rest = replace(env, packages=packages, python=Python(target.python), gaps=gaps)
         return Subject(rest, tuple(problems), plan, own_way)
     fails = any(each.severity == "error" for each in problems)
-    unjudged = () if fails or not way.path else _not_as_written(own_way, plan, way)
+    unjudged = () if fails or not way.path else _not_as_written(own, own_way, plan, way)
     source = f"that {way.path} installs" if own_way.is_stated and not fails else "of the plan"
     gaps = tuple(gap for gap in env.gaps if gap.layer not in ("package", "libraries"))
     planned = replace(
@@ -129,11 +129,14 @@ def _planned(
     return Subject(planned, (*problems, *before), plan, own_way)
 
 
-def _not_as_written(own_way: OwnWay, plan: Plan, way: Installation) -> Iterator[Gap]:
+def _not_as_written(own: Project, own_way: OwnWay, plan: Plan, way: Installation) -> Iterator[Gap]:
     """That the plan fits says nothing of another release, which the project's files install."""
     for package, build in own_way.written.environment.builds():
         planned = plan.environment.framework(build.framework)
-        if planned and public(planned[0].version) != public(package.version):
+        # A lock was solved as a whole, so what merely came along with it needs no other release.
+        spec = spec_of(package.name)
+        came_along = way.lock and spec.often_a_dependency and spec.name not in own.imports
+        if planned and not came_along and public(planned[0].version) != public(package.version):
             text = f"{way.path} installs {package}, and its other GPU packages are known to work "
             yield Gap(f"{text}only with the plan's {planned[0]}.", "package")
 

@@ -104,7 +104,8 @@ def _left_to_the_reader(
     listed_there = own_way.written.choice.dependencies
     name = next(iter(project.frameworks), "")
     origins = {each.origin for each in listed_there if family_name(each.name) == name}
-    if not name or (own_way.is_stated and origins != {"described"}):
+    is_installed = name in own_way.written.asked or origins
+    if not name or (own_way.is_stated and is_installed and origins != {"described"}):
         return
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     plain = Dependency(next(described, Requirement(name, origin=Location(way.path, None, name))))
@@ -203,6 +204,9 @@ def _of_builds(
     main = project.frameworks[:1] if project.imports else ()
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}
     needed = {each.text for each in project.needed_modules}
+    for helper, use in project.helpers:
+        version = written.version(use.package)
+        needed |= {helper} if version and not matches(public(version), use.versions) else set()
     for finding in evaluate(there).findings:
         name = family_name(finding.subject or "")
         is_other = bool(main) and spec_of(name).kind == "framework" and name not in main

@@ -109,7 +109,9 @@ def plan_project(
         requirements = _loosened(requirements, pins)
         given_up |= {package_name(pin.name) for pin in pins}
     limiting = replace(project, uses=tuple(u for u in project.uses if u.package not in given_up))
-    problems += [*open_ended_pins(limiting, installed), *_other_manifests(project, target)]
+    python = own_way.written.environment.python.version
+    python = python.cut(2) if python and own_way.written.python_is_stated else None
+    problems += [*open_ended_pins(limiting, installed, python), *_other_manifests(project, target)]
     same = _same_builds(request, target, own_way) if own_way.passes else None
     if same:
         request, target = same

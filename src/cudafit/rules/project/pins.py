@@ -186,12 +186,16 @@ def contradictory_pins(
             yield PinsLeaveNoRelease(name, own, uses)
 
 
-def open_ended_pins(project: Project, requirements: Sequence[Requirement]) -> Iterator[Problem]:
+def open_ended_pins(
+    project: Project, requirements: Sequence[Requirement], python: Version | None = None
+) -> Iterator[Problem]:
+    """`python` is given if it is certain, and then only its own releases can be installed."""
     needed, pins, uses = [], list[Requirement](), list[ApiUse]()
     for name in dict.fromkeys(use.package for use in project.uses if use.package != "python"):
         own = [each for each in requirements if package_name(each.name) == name]
         allowed = intersect(each.specifier for each in own)
-        known = (public(row.version) for row in releases(name) if matches(row.version, allowed))
+        rows = (r for r in releases(name) if not (python and r.pythons) or python in r.pythons)
+        known = (public(row.version) for row in rows if matches(row.version, allowed))
         newest = next(known, None) or newest_allowed(allowed)
         if newest and (failing := unmet(project, name, newest)):
             needed.append(Requirement(name, code_range(project, name)))

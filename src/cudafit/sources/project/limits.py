@@ -50,7 +50,8 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
     found = (*python_spots(tree, usage, reach), *native_spots(tree, usage))
     used = _libraries(tree, usage, reach) if project.frameworks else ()
     spots = [s for s in found if s.row.package in used or _is_relevant(s.row.package, project)]
-    spots = [s for s in spots if not (s.row.unless and _may_install(project, s.row.unless))]
+    helped = [s for s in spots if s.row.unless and _may_install(project, s.row.unless)]
+    spots = [spot for spot in spots if spot not in helped]
     spots = [*_without_leftovers(spots, asserted, project, usage)]
     spots = _without_moot_additions(spots, asserted)
     uses = [*asserted, *_uses(spots)]
@@ -65,6 +66,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
             *(use for use in uses if use.package not in used),
             *_python_2(project, tree, usage, reach),
         ),
+        helpers=tuple((spot.row.unless, use) for spot in helped for use in _uses([spot])),
         libraries=used,
         library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),
