@@ -359,3 +359,10 @@ def test_a_list_with_other_gpu_packages_may_still_leave_the_framework_out(examin
 def test_a_release_that_the_stated_python_cannot_get_breaks_nothing(examine):
     files = {"README.md": "## Install\n```\nconda create -n a python=3.8\npip install tqdm\n```\n"}
     assert not errors(examine({**files, "train.py": "import torch\ntorch.jit.script"}, "V100"))
+
+
+def test_a_package_that_needs_more_than_the_frameworks_index_has(examine):
+    index = "https://download.pytorch.org/whl/cu118"
+    readme = f"## Install\n```\npip install torch -i {index}\npip install -r requirements.txt\n```"
+    report = examine({"README.md": readme, "requirements.txt": "tensordict"}, "V100")
+    assert [each.code for each in errors(report)] == ["gpu-too-old"]

@@ -15,6 +15,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -102,8 +103,9 @@ def main() -> None:
         subject = subjects.packages[name]
         listed = (r for r in Index().releases(name, LINUX) if pythons.intersection(r.pythons))
         releases = [each for each in listed if matches(each.version, subject.versions)]
-        if subject.by_minor:
-            releases = [*{minor_of(each): each for each in releases}.values()]
+        # A release may have both a pure wheel and one for Linux.
+        key = minor_of if subject.by_minor else attrgetter("version")
+        releases = [*{key(each): each for each in releases}.values()]
         head = f'{start}name = "{name}"\nsource = "{_SOURCE}"\n'
         rows = _rows(releases, partial(_outcome, subject=subject, every=every))
         (FOLDER / "trials" / f"{name}.toml").write_text("".join([head, *rows]), "utf-8")

@@ -104,6 +104,8 @@ def _for_python(choice: Choice, target: Target, used: Sequence[str]) -> tuple[Wr
         # pip comes after conda, and replaces a build that its own packages rule out.
         if not every[name] and (by_pip := [d for d in each if not d.channels]) and by_pip != each:
             judged[name], every[name] = by_pip, served(by_pip, machine, cuda)
+        elif not every[name] and (rest := _past_its_index(each, machine)):
+            judged[name], every[name] = rest, served(rest, machine, cuda)
     absent = [name for name, options in every.items() if not options]
     not_served = tuple(
         d for name in absent for d in judged[name][:1] if _is_elsewhere(judged[name], machine)
@@ -126,6 +128,19 @@ def _for_python(choice: Choice, target: Target, used: Sequence[str]) -> tuple[Wr
     env = replace(env, packages=(*packages, *companions), requirements=tuple(open_limits))
     found = Written(replace(choice, dependencies=tuple(own)), env, asked, not_served, doubtful)
     return found, all(fitting[name] for name in options)
+
+
+def _past_its_index(own: Sequence[Dependency], machine: Machine) -> list[Dependency]:
+    """What holds if another package's newest release needs more than the framework's index has.
+
+    Within one list, the installer goes back to an older release of that package. A later command
+    knows nothing of the index, and replaces the framework.
+    """
+    bound = [each for each in own if each.only_there]
+    if not bound or len(bound) == len(own) or not served(bound, machine, None):
+        return []
+    paths = {each.requirement.origin.path for each in bound}
+    return [each for each in own if each.requirement.origin.path not in paths] or bound
 
 
 def _held_by_libraries(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from cudafit.catalog.installing import newest_release
 from cudafit.catalog.lookup import releases
 from cudafit.catalog.specs import package_name
 from cudafit.model.action import EditFile, Fix
@@ -196,7 +197,8 @@ def open_ended_pins(
         allowed = intersect(each.specifier for each in own)
         rows = (r for r in releases(name) if not (python and r.pythons) or python in r.pythons)
         known = (public(row.version) for row in rows if matches(row.version, allowed))
-        newest = next(known, None) or newest_allowed(allowed)
+        last = newest_release(name, python) if python else None
+        newest = next(known, None) or newest_allowed(intersect([allowed, f"<={last or 999}"]))
         if newest and (failing := unmet(project, name, newest)):
             needed.append(Requirement(name, code_range(project, name)))
             pins += own

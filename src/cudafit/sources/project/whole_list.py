@@ -161,7 +161,7 @@ def _takes_newest(way: Installation) -> bool:
     )
     # Where only prose names packages, there is no list that could be whole.
     own = (each for each in way.choices[0].dependencies if each.name not in MACHINE)
-    is_prose = {each.origin for each in own} == {"described"}
+    is_prose = {each.origin for each in own} <= {"described"}
     return not (has_more or is_prose) and all(are_plain)
 
 
