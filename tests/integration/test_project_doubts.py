@@ -366,3 +366,9 @@ def test_a_package_that_needs_more_than_the_frameworks_index_has(examine):
     readme = f"## Install\n```\npip install torch -i {index}\npip install -r requirements.txt\n```"
     report = examine({"README.md": readme, "requirements.txt": "tensordict"}, "V100")
     assert [each.code for each in errors(report)] == ["gpu-too-old"]
+
+
+def test_conda_takes_builds_for_one_cuda(examine):
+    command = "conda install pytorch=1.4.0 torchvision=0.5.0 cudatoolkit=10.0 -c pytorch"
+    readme = f"## Install\n```\nconda create -n a python=3.6\n{command}\n```"
+    assert not errors(examine({"README.md": readme}, "V100"))

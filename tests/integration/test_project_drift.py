@@ -55,6 +55,7 @@ def commit(folder, day):
         ("opencv-python==4.8.1.78 numpy<2", "import cv2", "fits"),
         ("opencv-python==4.8.1.78 scipy==1.10.1", "import cv2", "unknown"),
         ("opencv-python==4.8.1.78", "def show():\n  import cv2", "fits"),
+        ("librosa==0.6.3", "import librosa", "unknown"),
         ("gradio==5.4.0", "import gradio", "broken"),
         ("gradio==5.4.0 transformers==4.46.3", "import gradio", "fits"),
     ],

@@ -203,6 +203,7 @@ def _of_builds(
     """The framework that the code mostly imports must work. Another may only serve a tool."""
     main = project.frameworks[:1] if project.imports else ()
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}
+    is_all_conda = not way.stage and all(p.installer == "conda" for p, _ in there.gpu_builds())
     needed = {each.text for each in project.needed_modules}
     for helper, use in project.helpers:
         version = written.version(use.package)
@@ -217,6 +218,9 @@ def _of_builds(
             continue
         elif finding.code in _BETWEEN_PACKAGES and name in locked_by_conda:
             # Its solver has matched them, by other requirements than those of the wheels.
+            continue
+        elif finding.code == "abi-mismatch" and is_all_conda:
+            # conda takes builds for one CUDA, whichever wheels stand in for them here.
             continue
         elif spec_of(name).optional != "never" and name not in needed:
             yield replace(problem, severity="warning")

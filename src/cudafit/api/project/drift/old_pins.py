@@ -6,11 +6,15 @@ from msgspec.structs import replace
 
 from cudafit.api.project.drift.found import Drift, doubt
 from cudafit.catalog.modules import with_requirements
-from cudafit.catalog.trials import Nearest, turn_of, with_habit
+from cudafit.catalog.trials import Nearest, trials, turn_of, with_habit
 from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version
 from cudafit.resolve.fresh import FreshInstall
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.libraries import PinFailsToImport
+
+_STILL_MOVING = Version("3.8")
+"""The oldest Python of the trials."""
 
 
 def of_old_pins(fresh: FreshInstall) -> Iterator[Drift]:
@@ -20,6 +24,12 @@ def of_old_pins(fresh: FreshInstall) -> Iterator[Drift]:
         if near := fresh.trials_of(name):
             for found in _of_pin(fresh, fresh.pins(name)[0], near):
                 yield found if name in at_start else _aside(found)
+        elif name in trials() and name in fresh.central and fresh.is_from_index(name):
+            pin, oldest = fresh.pins(name)[0], trials()[name][0]
+            # The oldest release that was tried has drifted already, and this one is older still.
+            if oldest.error and fresh.python >= _STILL_MOVING:
+                text = f"{pin.origin} asks for {pin}, which is older than any release that was "
+                yield doubt(f"{text}tried. Whether it can still be imported is not known.")
 
 
 def _of_pin(fresh: FreshInstall, pin: Requirement, near: Nearest) -> Iterator[Drift]:
