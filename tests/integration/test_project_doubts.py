@@ -203,9 +203,8 @@ ANTIALIAS = "import torch\nfrom PIL import Image\nImage.ANTIALIAS\n"
         ("pytorch-lightning", {"train.py": TRAINER.format("gpus=1")}, "broken"),
         ("pytorch-lightning", {"train.py": TRAINER.format("devices=f(gpus=1)")}, "fits"),
         ("pytorch-lightning==1.7.7", {}, "unknown"),
-        ("datasets==2.12.0", {}, "unknown"),
-        ("datasets==2.12.0\npyarrow==12.0.0", {}, "fits"),
-        ("tensorboard==2.3.0", {}, "unknown"),
+        ("scikit-image", {"train.py": "import torch\nfrom skimage.draw import circle"}, "broken"),
+        ("matplotlib", {"train.py": "import torch, matplotlib.mlab as m\nm.normpdf"}, "unknown"),
         ("sklearn", {}, "broken"),
         ("sklearn==0.0", {}, "fits"),
     ],
@@ -299,3 +298,77 @@ def test_a_conda_range_with_spaces(examine):
 def test_a_version_in_prose_is_left_to_the_reader_beside_a_listed_extension(examine):
     readme = "## Requirements\n\nPython 3.6, PyTorch 1.9.0\n"
     assert examine({"README.md": readme, "requirements.txt": "torchvision"}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("cuda", "verdict"), [("cu126", "broken"), ("cu128", "fits")])
+def test_an_index_that_the_readme_keeps_in_a_variable(examine, cuda, verdict):
+    steps = f"INDEX=https://download.pytorch.org/whl/{cuda}\npip install torch -i $INDEX"
+    readme = f"## Install\n\n```\n{steps}\n```\n"
+    assert examine({"README.md": readme}, "RTX 5090").verdict == verdict
+
+
+@pytest.mark.parametrize(("heading", "verdict"), [("Scoring", "fits"), ("Install it", "unknown")])
+def test_a_tool_that_the_readme_builds_far_below_its_install_steps(examine, heading, verdict):
+    start = "## Install\ngit clone https://example.org/a/demo\npip install torch\n" + "\n" * 200
+    later = f"## {heading}\ngit clone https://example.org/b/ops\ncd ops && pip install -e .\n"
+    assert examine({"README.md": start + later}).verdict == verdict
+
+
+def test_a_build_command_in_a_message_sets_no_flags(examine):
+    hint = "import torch\nHINT = \"TORCH_CUDA_ARCH_LIST='10.0' pip install -e .\"\n"
+    assert examine({"requirements.txt": "torch", "train.py": hint}).verdict == "fits"
+
+
+def test_prose_alone_does_not_show_that_a_module_is_absent(examine):
+    readme = "## Requirements\n\nPyTorch 1.0+\n"
+    assert examine({"README.md": readme, "train.py": EINOPS}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("heading", "verdict"), [("", "fits"), ("## Export", "broken")])
+def test_the_python_of_a_later_task_is_not_the_projects(examine, heading, verdict):
+    files = {"README.md": f"## Install\n\n{heading}\nTested with Python 3.8\n"}
+    assert examine({"requirements.txt": "torch", **files}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("lead", "verdict"), [("On Windows add:", "broken"), ("Then:", "fits")])
+def test_a_command_that_prose_keeps_for_windows(examine, lead, verdict):
+    readme = f"## Install\n\n{lead}\n```\npip install torch==2.6.0\n```\n"
+    assert examine({"README.md": readme, "requirements.txt": "torch"}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("optional", "verdict"), [("false", "unknown"), ("true", "fits")])
+def test_a_lock_with_a_dated_build(examine, optional, verdict):
+    entry = '[[package]]\nname = "lab-weekly"\nversion = "1.2.dev20250901"\ndescription = ""\n'
+    assert examine({"poetry.lock": f"{LOCK}{entry}optional = {optional}\n"}).verdict == verdict
+
+
+def test_an_extension_that_no_file_lists(examine):
+    files = {"requirements.txt": "torch", "train.py": "import torch, xformers"}
+    assert examine(files).verdict == "unknown"
+
+
+def test_a_library_that_only_a_side_task_imports(examine):
+    code = "import torch\ndef export():\n  import transformers\n"
+    assert examine({"requirements.txt": "torch==2.4.0", "train.py": code}).verdict == "fits"
+
+
+def test_a_list_with_other_gpu_packages_may_still_leave_the_framework_out(examine):
+    assert examine({"requirements.txt": "ctranslate2"}, "V100").verdict == "unknown"
+
+
+def test_a_release_that_the_stated_python_cannot_get_breaks_nothing(examine):
+    files = {"README.md": "## Install\n```\nconda create -n a python=3.8\npip install tqdm\n```\n"}
+    assert not errors(examine({**files, "train.py": "import torch\ntorch.jit.script"}, "V100"))
+
+
+def test_a_package_that_needs_more_than_the_frameworks_index_has(examine):
+    index = "https://download.pytorch.org/whl/cu118"
+    readme = f"## Install\n```\npip install torch -i {index}\npip install -r requirements.txt\n```"
+    report = examine({"README.md": readme, "requirements.txt": "tensordict"}, "V100")
+    assert [each.code for each in errors(report)] == ["gpu-too-old"]
+
+
+def test_conda_takes_builds_for_one_cuda(examine):
+    command = "conda install pytorch=1.4.0 torchvision=0.5.0 cudatoolkit=10.0 -c pytorch"
+    readme = f"## Install\n```\nconda create -n a python=3.6\n{command}\n```"
+    assert not errors(examine({"README.md": readme}, "V100"))

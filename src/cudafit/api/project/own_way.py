@@ -104,7 +104,8 @@ def _left_to_the_reader(
     listed_there = own_way.written.choice.dependencies
     name = next(iter(project.frameworks), "")
     origins = {each.origin for each in listed_there if family_name(each.name) == name}
-    if not name or (own_way.is_stated and origins != {"described"}):
+    is_installed = name in own_way.written.asked or origins
+    if not name or (own_way.is_stated and is_installed and origins != {"described"}):
         return
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     plain = Dependency(next(described, Requirement(name, origin=Location(way.path, None, name))))
@@ -202,7 +203,11 @@ def _of_builds(
     """The framework that the code mostly imports must work. Another may only serve a tool."""
     main = project.frameworks[:1] if project.imports else ()
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}
+    is_all_conda = not way.stage and all(p.installer == "conda" for p, _ in there.gpu_builds())
     needed = {each.text for each in project.needed_modules}
+    for helper, use in project.helpers:
+        version = written.version(use.package)
+        needed |= {helper} if version and not matches(public(version), use.versions) else set()
     for finding in evaluate(there).findings:
         name = family_name(finding.subject or "")
         is_other = bool(main) and spec_of(name).kind == "framework" and name not in main
@@ -213,6 +218,9 @@ def _of_builds(
             continue
         elif finding.code in _BETWEEN_PACKAGES and name in locked_by_conda:
             # Its solver has matched them, by other requirements than those of the wheels.
+            continue
+        elif finding.code == "abi-mismatch" and is_all_conda:
+            # conda takes builds for one CUDA, whichever wheels stand in for them here.
             continue
         elif spec_of(name).optional != "never" and name not in needed:
             yield replace(problem, severity="warning")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from cudafit.catalog.installing import newest_release
 from cudafit.catalog.lookup import releases
 from cudafit.catalog.specs import package_name
 from cudafit.model.action import EditFile, Fix
@@ -186,13 +187,18 @@ def contradictory_pins(
             yield PinsLeaveNoRelease(name, own, uses)
 
 
-def open_ended_pins(project: Project, requirements: Sequence[Requirement]) -> Iterator[Problem]:
+def open_ended_pins(
+    project: Project, requirements: Sequence[Requirement], python: Version | None = None
+) -> Iterator[Problem]:
+    """`python` is given if it is certain, and then only its own releases can be installed."""
     needed, pins, uses = [], list[Requirement](), list[ApiUse]()
     for name in dict.fromkeys(use.package for use in project.uses if use.package != "python"):
         own = [each for each in requirements if package_name(each.name) == name]
         allowed = intersect(each.specifier for each in own)
-        known = (public(row.version) for row in releases(name) if matches(row.version, allowed))
-        newest = next(known, None) or newest_allowed(allowed)
+        rows = (r for r in releases(name) if not (python and r.pythons) or python in r.pythons)
+        known = (public(row.version) for row in rows if matches(row.version, allowed))
+        last = newest_release(name, python) if python else None
+        newest = next(known, None) or newest_allowed(intersect([allowed, f"<={last or 999}"]))
         if newest and (failing := unmet(project, name, newest)):
             needed.append(Requirement(name, code_range(project, name)))
             pins += own

@@ -18,6 +18,7 @@ from cudafit.sources.project.nvcc_search import read_search
 from cudafit.sources.project.outputs import Outputs
 from cudafit.sources.project.run_time_builds import RunTimeBuild, run_time_builds
 from cudafit.sources.project.scripts import Scripts
+from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.switches import given, may_have_switch, read_switches
 from cudafit.sources.project.tree import Tree, is_aside, is_side, line_at
 
@@ -29,7 +30,16 @@ _COMPILES = re.compile(r"nvcc|NVCC|CXX|build_ext|\.sh\b|\.c|cmake|MAKE|(?m:^incl
 COMPILES_CPP_AS_CUDA = re.compile(r"(?m)^[^#\n]*(?:\bLANGUAGE CUDA\b|\s-x[ =]cu\b)")
 _BUILD_WORDS = ("arch=", "-arch", "CUDA_ARCH", "CAPABILITIES", "CXX11_ABI=", "-architecture")
 _SETS_HOME = re.compile(r"""\bCUDA_(?:HOME|PATH)(?:=|["']\]\s*=[^=])""")
+_STARTS_PROGRAMS = re.compile(r"(?i)env|subprocess|popen|system|\brun\(|\bcall\(")
 _MOST_DEVICE_SETTINGS = 50
+
+
+def _without_advice(groups: list[ArchFlagGroup], text: str) -> list[ArchFlagGroup]:
+    """A variable that stands only in a string of a module that starts nothing is in a message."""
+    code = blanked(text, "python-code")
+    if _STARTS_PROGRAMS.search(code):
+        return groups
+    return [each for each in groups if each.setting == "nvcc" or each.setting in code]
 
 
 class BuildFiles:
@@ -45,12 +55,12 @@ class BuildFiles:
         """Of each file that has flags."""
         self.outputs = Outputs()
 
-    def read(self, path: str, kind: str, text: str) -> None:
-        tree, name, side = self._tree, path.rpartition("/")[2], is_side(path)
+    def read(self, path: str, kind: str, text: str, side: bool) -> None:
+        tree, name = self._tree, path.rpartition("/")[2]
         if kind in (*SCRIPTS, "python"):
             self.outputs.read(path, text, kind)
         builds = kind != "native" and _BUILDER.fullmatch(name)
-        chores = "makefile" in name.lower() and not _COMPILES.search(text)
+        chores = builds and "makefile" in name.lower() and not _COMPILES.search(text)
         if builds and not (chores or is_aside(path)):
             self._builders[path] = text
         if kind == "native":
@@ -66,6 +76,8 @@ class BuildFiles:
         else:
             language = "python" if kind == "notebook" else kind
             found = read_settings(path, text, language)
+            if kind == "python" and found.flag_groups and not builds:
+                found = found._replace(flag_groups=_without_advice(found.flag_groups, text))
             stated = any(flag_group.flags for flag_group in found.flag_groups)
             if found.flag_groups and kind != "notebook" and (stated or builds):
                 self.languages[path] = language
@@ -151,10 +163,10 @@ class BuildFiles:
     def _may_set(self, kind: str, name: str, text: str) -> bool:
         if kind == "native":
             return name == "cuda_config.h"
-        room = len(self._settings.devices) < _MOST_DEVICE_SETTINGS
-        if room and "CUDA_VISIBLE_DEVICES" in text:
+        names_cuda, room = "CUDA" in text, len(self._settings.devices) < _MOST_DEVICE_SETTINGS
+        if names_cuda and room and "CUDA_VISIBLE_DEVICES" in text:
             return True
-        is_about_cuda = "CUDA" in text or "sm_" in text or "nvcc" in text
+        is_about_cuda = names_cuda or "sm_" in text or "nvcc" in text
         return is_about_cuda and any(word in text for word in _BUILD_WORDS)
 
     def _extensions(self) -> Iterator[tuple[str, str, str, str]]:

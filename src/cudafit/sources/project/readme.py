@@ -22,7 +22,13 @@ _STATED = re.compile(
 _INSTALLS = re.compile(r"pip|conda|mamba|uv |poetry|pdm|pixi|docker|podman")
 _NOT_FOR_USERS = re.compile(r"(?i)contribut|develop|troubleshoot|faq|macos|\bamd\b|rocm|\btpu")
 _CLONE = re.compile(r"git clone .*?((?:https?://|git@)\S+?/([\w.-]+?))(?:\.git|/)?(?![\w./-])")
+_INSTALL_STEP = re.compile(r"(?:pip3?|conda) install|conda (?:env )?create")
 _BUILDS_HERE = re.compile(r"setup\.py (?:install|develop|build)|pip3? install.* \./?(?:\[|\s|$)")
+_SETS = re.compile(r"(?m)^[ \t]{0,20}(?:export )?(\w{1,50})=(\S{1,200})[ \t]*$")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_FOR_WINDOWS = re.compile(r"(?i)\W*(?:on|for|if you are (?:on|using)) windows\b")
+_NEAR = 100
+"""In lines."""
 _HEADING = re.compile(r"#+ ")
 _ABOUT_NEEDS = re.compile(r"(?i)requir|prerequisite|depend|install|environment|tested|set ?up")
 
@@ -30,11 +36,17 @@ _ABOUT_NEEDS = re.compile(r"(?i)requir|prerequisite|depend|install|environment|t
 def read_readme(path: str, text: str) -> Manifest | None:
     """The versions in its prose."""
     found: dict[str, Dependency] = {}
+    has_section = False
     for number, line, heading in _lines(text):
-        if not (_ABOUT_NEEDS.search(heading) or _ABOUT_NEEDS.search(line)):
+        is_in_section = bool(_ABOUT_NEEDS.search(heading))
+        has_section |= is_in_section
+        if not (is_in_section or _ABOUT_NEEDS.search(line)):
             continue
         for stated in _STATED.finditer(re.sub(r"\w+://\S+", "", line)):
             name, version = _NAMES[stated[1].casefold()], stated[4] or stated[3]
+            if name == "python" and has_section and not is_in_section:
+                # Below the section on installing, it is the Python of some later task.
+                continue
             at_least = stated[6] or stated[2] in (">=", "≥", ">")
             versions = f">={version}" if at_least else f"=={version}.*"
             if stated["last"]:
@@ -48,15 +60,29 @@ def read_readme(path: str, text: str) -> Manifest | None:
 def readme_commands(path: str, text: str) -> list[Command]:
     """Those under a heading about installing, if it has any there."""
     found: list[tuple[bool, Command]] = []
-    for number, line, heading in _lines(text):
+    lead, is_fenced = "", False
+    for number, line, heading in _lines(_with_addresses(text)):
+        if line.lstrip().startswith("```") and line.count("```") == 1:
+            is_fenced = not is_fenced
+        elif line.strip() and not is_fenced:
+            lead = line if _FOR_WINDOWS.match(line) else ""
         is_wanted = bool(_ABOUT_NEEDS.search(heading) or re.search(r"(?i)start", heading))
         pieces = re.findall(r"`([^`]+)`", line) or [line]
         for piece in (
             pieces if _INSTALLS.search(line) and not _NOT_FOR_USERS.search(heading) else ()
         ):
             commands = commands_in(Location(path, number, piece))
-            found += ((is_wanted, _for_its_system(each, heading)) for each in commands)
+            found += ((is_wanted, _for_its_system(each, heading + lead)) for each in commands)
     return [each for is_wanted, each in found if is_wanted] or [each for _, each in found]
+
+
+def _with_addresses(text: str) -> str:
+    """A variable that is set to one address only stands for it. Others are the reader's to set."""
+    values: dict[str, set[str]] = {}
+    for name, value in _SETS.findall(text):
+        values.setdefault(name, set()).add(value.strip("\"'"))
+    known = {n: value for n, (value, *more) in values.items() if "://" in value and not more}
+    return _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), text)
 
 
 def _for_its_system(command: Command, heading: str) -> Command:
@@ -70,9 +96,13 @@ def _for_its_system(command: Command, heading: str) -> Command:
 def cloned_builds(path: str, text: str, own_names: Collection[str | None]) -> Iterator[Location]:
     """The other repositories that it tells the reader to clone and build. Each text is a name."""
     cloned: dict[str, Location] = {}
-    here = None
+    here = first = None
     for number, line, heading in _lines(text):
         if _NOT_FOR_USERS.search(heading) or "optional" in heading.lower():
+            continue
+        first = first or (number if _INSTALL_STEP.search(line) else None)
+        # Far below the install steps, and under another heading, it is a tool for a later task.
+        if first and number > first + _NEAR and heading and not _ABOUT_NEEDS.search(heading):
             continue
         if found := _CLONE.search(line):
             cloned.setdefault(found[2], Location(path, number, found[2]))
