@@ -105,5 +105,7 @@ def test_the_search_for_names_finds_them_in_any_form(code):
 
 def test_no_package_is_named_in_python_outside_its_folder():
     paths = [path for path in SOURCE.rglob("*.py") if "catalog/packages/" not in path.as_posix()]
-    found = {str(path.relative_to(SOURCE)): names_in(path.read_bytes()) for path in paths}
+    found = {path.relative_to(SOURCE).as_posix(): names_in(path.read_bytes()) for path in paths}
+    # A released field of fleet's JSON has that name.
+    assert found.pop("schema/machines.py") == {"torch"}
     assert len(paths) > 200 and {path: names for path, names in found.items() if names} == {}

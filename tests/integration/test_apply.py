@@ -16,7 +16,8 @@ from makers.machine import write
 from makers.native import make_library, native
 from makers.systems import WINDOWS, linux_only
 
-from cudafit.apply.installer import refuse_odd
+from cudafit.apply.installer import Console, Installer, refuse_odd
+from cudafit.host.host import Host
 from cudafit.model.errors import InputError
 
 FIX = ("check", "--fix", "--yes")
@@ -224,6 +225,25 @@ def test_an_interrupted_fix_stops_its_installer_and_rolls_back(site, number):
     with pytest.raises(ProcessLookupError):
         os.kill(int(site.pid.read_text()), 0)
     assert site.contents() == before and not site.records()
+
+
+@linux_only("signals")
+def test_an_installer_is_stopped_if_the_interruption_comes_while_it_is_being_started(tmp_path):
+    started = []
+
+    def interrupt_once_started(frame, event, argument):
+        if event == "return" and frame.f_code is subprocess.Popen.__init__.__code__:
+            started.append(frame.f_locals["self"])
+            signal.raise_signal(signal.SIGINT)
+
+    with (tmp_path / "lock").open("w") as lock, pytest.raises(KeyboardInterrupt):
+        installer = Installer(Host.here(), str(tmp_path), Console(), lock.fileno())
+        sys.setprofile(interrupt_once_started)
+        try:
+            installer.run(("sleep", "20"))
+        finally:
+            sys.setprofile(None)
+    assert started[0].returncode == -signal.SIGINT
 
 
 def test_of_two_fixes_at_once_the_second_is_refused(site):

@@ -5,7 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from cudafit.export.steps import Words
@@ -48,23 +49,25 @@ class Installer(NamedTuple):
         command = [program(self.host, words[0]), *words[1:]]
         name = words[2] if words[1:2] == ("-m",) else os.path.basename(words[0])
         self.console.starting(words)
+        child = None
         try:
-            child = subprocess.Popen(
-                startable(command),
-                stdin=subprocess.DEVNULL,
-                stdout=self.console.descriptor,
-                stderr=self.console.descriptor,
-                env=self._variables() | dict(variables or {}),
-                cwd=folder,
-                pass_fds=() if sys.platform == "win32" else (self.lock,),
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise InstallError(f"{name} could not be started ({error.strerror})") from error
-        try:
+            with _signals_put_off():
+                child = subprocess.Popen(
+                    startable(command),
+                    stdin=subprocess.DEVNULL,
+                    stdout=self.console.descriptor,
+                    stderr=self.console.descriptor,
+                    env=self._variables() | dict(variables or {}),
+                    cwd=folder,
+                    pass_fds=() if sys.platform == "win32" else (self.lock,),
+                    start_new_session=True,
+                )
             status = child.wait()
-        except BaseException:
-            _stop(child)
+        except BaseException as error:
+            if child:
+                _stop(child)
+            elif isinstance(error, OSError):
+                raise InstallError(f"{name} could not be started ({error.strerror})") from error
             raise
         if status:
             how = (
@@ -113,6 +116,27 @@ def refuse_odd(requirements: Iterable[str]) -> None:
         parsed = parse_requirement(text)
         if parsed is None or (not parsed.url and ("/" in parsed.specifier or "\\" in text)):
             raise InputError(f"{text!r} is not a requirement, so no installer gets it")
+
+
+@contextlib.contextmanager
+def _signals_put_off() -> Iterator[None]:
+    """An interruption inside Popen would leave the child running, with nobody to stop it.
+
+    Blocking the signals would not do, since the child would inherit that.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {each: signal.getsignal(each) for each in signal.valid_signals() if is_main}
+    handlers = {each: handler for each, handler in handlers.items() if callable(handler)}
+    received: list[int] = []
+    try:
+        for each in handlers:
+            signal.signal(each, lambda number, frame: received.append(number))
+        yield
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+        for number in received:
+            signal.raise_signal(number)
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

@@ -116,7 +116,7 @@ class Plan(_ForMachine, frozen=True, kw_only=True):
     """
 
     requirements: Annotated[
-        tuple[str, ...], Meta(description="As pip takes them, such as torch or vllm>=0.9.")
+        tuple[str, ...], Meta(description="Names and ranges, as pip takes them.")
     ] = ()
     files: Annotated[
         tuple[str, ...],
