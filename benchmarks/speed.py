@@ -23,7 +23,9 @@ from lab import lab
 
 ROUNDS = 7
 MOST_MB = 100
+PASTED = "RTX 5090, torch 2.5.1+cu124: CUDA error: no kernel image is available"
 MOST_PLAN_SECONDS = 0.4
+LIBRARIES = "click, msgspec, packaging.requirements"
 DOCTOR = """
 import runpy, sys
 folder = sys.argv[1]
@@ -62,6 +64,30 @@ def plan_times(cudafit):
         yield statistics.median(measure(command, None, status)[0] for _ in range(ROUNDS)), name
 
 
+def starts_are_quick(cudafit):
+    """In starts of a Python that does nothing. The libraries alone give the floor."""
+    with tempfile.TemporaryDirectory() as folder:
+        (log := Path(folder, "error.txt")).write_text(PASTED)
+        commands = {
+            "bare Python": ([sys.executable, "-c", "pass"], 0, None),
+            "its libraries": ([sys.executable, "-c", f"import {LIBRARIES}"], 0, None),
+            "plan, one package": ([cudafit, "plan", "torch", "--gpu=A100", "--driver=570"], 0, 6),
+            "explain, one error": ([cudafit, "explain", log], 1, 8),
+        }
+        rounds = [
+            [measure(command, None, status)[0] for command, status, _ in commands.values()]
+            for _ in range(3 * ROUNDS)
+        ]
+    seconds, all_met = [*map(statistics.median, zip(*rounds, strict=True))], True
+    for (name, (_, _, most)), own in zip(commands.items(), seconds, strict=True):
+        starts = own / seconds[0]
+        met = most is None or starts <= most
+        all_met &= met
+        target = f"; target {most}{'' if met else ' MISSED'}" if most else ""
+        print(f"{name:<20}{own:7.3f} s  {starts:.1f} starts{target}")
+    return all_met
+
+
 def main(which="torch"):
     is_vllm = which == "vllm"
     scenario = lab.scenarios(extra=True)["vllm35-rtx4090" if is_vllm else "torch214-h100"]
@@ -90,9 +116,9 @@ def main(which="torch"):
     seconds = {name: statistics.median(run[0] for run in found) for name, found in runs.items()}
     memory = {name: max(run[1] for run in found) for name, found in runs.items()}
     targets = {
-        "check": ("collect_env", 20 if is_vllm else 10),
+        "check": ("collect_env", 20 if is_vllm else 25),
         "check, empty cache": ("collect_env", 6 if is_vllm else 4),
-        "inspect": ("cuobjdump -lelf", 40),
+        "inspect": ("cuobjdump -lelf", 150),
     }
     missed = False
     for name in commands:
@@ -100,12 +126,15 @@ def main(which="torch"):
         if name in targets:
             peer, least = targets[name]
             ratio = seconds[peer] / seconds[name]
-            met = ratio >= least and memory[name] < (80 if is_vllm else MOST_MB)
+            met = ratio >= least and memory[name] < (
+                80 if is_vllm else 40 if name == "check" else MOST_MB
+            )
             missed |= not met
             line += f"  {ratio:.1f} times as fast as {peer}; target {least}" + " MISSED" * (not met)
         print(line)
     if is_vllm:
         return int(missed)
+    missed |= not starts_are_quick(cudafit)
     slowest, name = max(plan_times(cudafit))
     print(f"{'plan, slowest case':<20}{slowest:7.3f} s ({name}); target {MOST_PLAN_SECONDS} s")
     return int(missed or slowest >= MOST_PLAN_SECONDS)
