@@ -58,7 +58,7 @@ def obstacle(fix: Fix, env: Environment, host: Host) -> str | None:
     """Why this fix is left to the user, worded to follow "because"."""
     python, prefix = env.python, env.python.prefix or ""
     if not fix.predicted or not fix.actions:
-        return "it is not a change of packages that cudafit can prove"
+        return "cudafit makes only changes of packages and variables that its rules pass"
     for change in fix.actions:
         if not isinstance(change, Install | SetVariable):
             return _LEFT_TO_USER[type(change)]

@@ -132,6 +132,7 @@ def cudafit() -> None:
       cudafit check --example            # a diagnosis, even without a GPU
       cudafit explain train.log          # what does this error mean?
       cudafit plan torch torchvision     # what should I install?
+      cudafit setup                      # make this clone run
     """
 
 

@@ -4,6 +4,7 @@ import click
 
 from cudafit.cli.confirm import confirm, yes_option
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import ignore_option, machine_options
 from cudafit.cli.output import progress_bar
 from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
@@ -11,12 +12,14 @@ from cudafit.model.machine import NO_OVERRIDES, MachineOverrides
 _INTERRUPTED = 130
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.option("--python", metavar="PATH", help="The interpreter or environment to examine.")
 @click.option("--image", metavar="IMAGE", help="A container image: an archive, a folder or a name.")
 @click.option("--example", is_flag=True, help="Judge a bundled recording of a broken machine.")
 @click.option("--fix", is_flag=True, help="Show the fix, ask, and make it. See `cudafit undo`.")
-@click.option("--pick", type=click.IntRange(1), metavar="N", help="With --fix: another fix.")
+@click.option(
+    "--pick", type=click.IntRange(1), metavar="N", help="With --fix: make the fix of this number."
+)
 @yes_option
 @ignore_option
 @machine_options
@@ -34,9 +37,9 @@ def check(
 ) -> int:
     """Does this Python environment fit this machine?
 
-    It examines the active venv or conda environment, else the python on PATH, and imports nothing
-    from it. The machine options ask what would happen on another machine. With --image it
-    examines a container image instead, and runs nothing from it.
+    It examines the active venv or conda environment, else ./.venv or the python on PATH, and
+    imports nothing from it. Describe another machine to ask what would happen there. With --image
+    it examines a container image instead, and runs nothing from it.
 
     \b
     Examples:

@@ -5,12 +5,13 @@ import sys
 import click
 
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option("--here", is_flag=True, help="The log is from this machine; read that too.")
 @click.option("--python", metavar="PATH", help="Like --here, with this interpreter.")
@@ -27,7 +28,7 @@ def explain(
 
     FILE is a log of any length, a notebook, or just a sentence; - or none is standard input.
     It may also be a folder of logs, or several files, such as a job's two streams and a pip list.
-    Nothing of this machine is used without --here. The machine options add what the text lacks.
+    Nothing of this machine is used without --here. Describe the machine to add what the text lacks.
 
     \b
     Examples:

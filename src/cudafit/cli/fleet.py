@@ -3,10 +3,11 @@
 import click
 
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.output import progress_bar
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("paths", metavar="[SNAPSHOT | FOLDER]...", nargs=-1)
 @click.option(
     "--slurm",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from cudafit.cli.help import OutputOption
 from cudafit.cli.options import Command, with_options
 from cudafit.cli.output import new_page, show
 from cudafit.model.credentials import hide_credentials
@@ -16,16 +17,17 @@ from cudafit.model.credentials import hide_credentials
 if TYPE_CHECKING:
     from cudafit.render.view import View
 
+_output_option = functools.partial(click.option, cls=OutputOption)
 _FORMATS = ("text", "json", "markdown", "html", "github")
 _FORMAT_OPTIONS = (
-    click.option(
+    _output_option(
         "--format",
         type=click.Choice(_FORMATS, case_sensitive=False),
         metavar="FORMAT",
         help="text, json, markdown (to post), html (one page) or github (annotations).",
     ),
-    click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
-    click.option(
+    _output_option("--json", "as_json", is_flag=True, help="The same as --format json."),
+    _output_option(
         "--no-redact", is_flag=True, help="Keep secrets, and user and host names when sharing."
     ),
 )
@@ -40,14 +42,14 @@ def _set_verbosity(context: click.Context, parameter: click.Parameter, count: in
     return count > 0
 
 
-verbose_option = click.option(
+verbose_option = _output_option(
     "-v",
     "--verbose",
     count=True,
     callback=_set_verbosity,
     help="Show all evidence; -vv also traces the resolver.",
 )
-_STRICT = click.option("--strict", is_flag=True, help="Exit with 1 for warnings and unknown too.")
+_STRICT = _output_option("--strict", is_flag=True, help="Exit with 1 for warnings and unknown too.")
 
 
 class Output(NamedTuple):

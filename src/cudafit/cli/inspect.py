@@ -3,12 +3,13 @@
 import click
 
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--here", is_flag=True, help="Judge against this machine and its Python.")
 @click.option("--python", metavar="PATH", help="Like --here, with this interpreter.")

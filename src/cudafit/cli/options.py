@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from cudafit.api.options import SYSTEMS, Machine, parse_overrides
+from cudafit.cli.help import MachineOption
 
 Command = Callable[..., int]
 
@@ -26,19 +27,21 @@ timeout_option = click.option(
     callback=_set_timeout,
     help="How long to wait for the driver; 10 by default.",
 )
+_describing = functools.partial(click.option, cls=MachineOption)
 _MACHINE = (
-    click.option(
-        "--gpu", multiple=True, metavar="GPU", help="A name, or 8.6 or sm_86. May be repeated."
+    _describing(
+        "--gpu",
+        multiple=True,
+        metavar="GPU",
+        help='Such as "RTX 4090", 8.9 or sm_89. May be repeated.',
     ),
-    click.option("--driver", metavar="VERSION", help="The NVIDIA driver, such as 535.183.01."),
-    click.option("--os", metavar=f"[{'|'.join(SYSTEMS)}]", help="The system."),
-    click.option("--arch", metavar="ARCH", help="The processor: x86_64, aarch64 or ppc64le."),
-    click.option("--python-version", metavar="VERSION", help="The version of Python."),
-    click.option("--cuda", metavar="VERSION", help="The installed CUDA toolkit."),
-    click.option("--cudnn", metavar="VERSION", help="The installed cuDNN."),
-    click.option(
-        "--snapshot", metavar="FILE", help="The machine that `cudafit snapshot` stored there."
-    ),
+    _describing("--driver", metavar="VERSION", help="The NVIDIA driver, such as 535.183.01."),
+    _describing("--os", metavar="SYSTEM", help=f"One of {', '.join(SYSTEMS)}."),
+    _describing("--arch", metavar="ARCH", help="The processor: x86_64, aarch64 or ppc64le."),
+    _describing("--python-version", metavar="VERSION", help="Such as 3.11."),
+    _describing("--cuda", metavar="VERSION", help="The CUDA toolkit that is installed there."),
+    _describing("--cudnn", metavar="VERSION", help="The cuDNN that is installed there."),
+    _describing("--snapshot", metavar="FILE", help="A file that `cudafit snapshot` wrote there."),
     timeout_option,
 )
 
@@ -64,5 +67,5 @@ ignore_option = click.option(
     "--ignore",
     metavar="PACKAGE|CODE",
     multiple=True,
-    help="Make its findings notes. May be repeated.",
+    help="Report its findings only as notes. May be repeated.",
 )

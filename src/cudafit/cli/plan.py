@@ -5,6 +5,7 @@ import os
 import click
 
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
@@ -14,7 +15,7 @@ _BY_NAME: dict[str, Via] = {".toml": "uv", "dockerfile": "docker"}
 _BY_NAME |= {".yml": "conda", ".yaml": "conda"}
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("requirements", metavar="REQUIREMENT...", nargs=-1)
 @click.option(
     "-r",
@@ -27,7 +28,7 @@ _BY_NAME |= {".yml": "conda", ".yaml": "conda"}
 @click.option(
     "--via",
     type=click.Choice(["pip", "uv", "conda", "docker"]),
-    help="The installer; pip unless -o tells, and uv for --create.",
+    help="The installer. By default pip, or that of the -o file, or uv for --create.",
 )
 @click.option(
     "--shell",

@@ -9,6 +9,7 @@ import click
 
 from cudafit.cli.confirm import confirm, yes_option
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import ignore_option, machine_options
 from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from cudafit.model.project_result import ProjectFix
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("folder", default=".")
 @click.option("--python", metavar="PATH", help="The interpreter or environment to run it in.")
 @click.option("--resolve", is_flag=True, help="Have uv try every pin. Uses the network.")
@@ -42,7 +43,8 @@ def project(
 
     It judges the project as its own lock file, manifests, README or Dockerfile install it, with its
     build flags and its source. Nothing in the folder is executed. --fix shows a diff and asks, and
-    then has the project's own tool lock again; `cudafit undo` takes it back.
+    then has the project's own tool lock again; `cudafit undo` takes it back. To install and build
+    it too, use `cudafit setup`.
 
     \b
     Examples:

@@ -5,15 +5,20 @@ import os
 import click
 
 from cudafit.cli.formats import Output, emit, format_options, verbose_option
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import timeout_option
 from cudafit.cli.output import complain, show
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=WithHeadings, context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("--python", metavar="PATH", help="The command's environment, if it does not tell.")
+@click.option(
+    "--python",
+    metavar="PATH",
+    help="The command's Python, if that cannot be seen from the command.",
+)
 @timeout_option
 @verbose_option
 @format_options

@@ -10,6 +10,7 @@ import click
 
 from cudafit.cli.confirm import confirm, yes_option
 from cudafit.cli.formats import Output, emit, format_options, verbose_option
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import machine_options
 from cudafit.cli.output import progress_bar
 from cudafit.model.machine import MachineOverrides
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from cudafit.model.project_setup import Offer, ToolkitOffer
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("folder", default=".")
 @click.option("--dry-run", is_flag=True, help="Only show what it would do.")
 @click.option(

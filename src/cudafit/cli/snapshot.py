@@ -3,11 +3,12 @@
 import click
 
 from cudafit.cli.formats import Output, emit, format_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.options import timeout_option
 from cudafit.cli.output import progress_bar, show
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.option("-o", "--output", "path", metavar="FILE", help="Write it there, and not to stdout.")
 @click.option("--force", is_flag=True, help="Let -o overwrite a file.")
 @click.option("--python", metavar="PATH", help="The interpreter or environment to examine.")

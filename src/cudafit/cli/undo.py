@@ -4,9 +4,10 @@ import click
 
 from cudafit.cli.confirm import confirm, yes_option
 from cudafit.cli.formats import Output, emit, format_options
+from cudafit.cli.help import WithHeadings
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("folder", required=False)
 @yes_option
 @click.option("--forget", is_flag=True, help="Keep the change, and delete its record.")

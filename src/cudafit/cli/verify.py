@@ -3,11 +3,12 @@
 import click
 
 from cudafit.cli.formats import Output, emit, output_options
+from cudafit.cli.help import WithHeadings
 from cudafit.cli.output import progress_bar
 from cudafit.model.probe_run import TIMEOUT, Device
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.option("--python", metavar="PATH", help="The interpreter or environment to try.")
 @click.option(
     "--device",

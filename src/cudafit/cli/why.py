@@ -3,9 +3,10 @@
 import click
 
 from cudafit.cli.formats import Output, emit, format_options
+from cudafit.cli.help import WithHeadings
 
 
-@click.command()
+@click.command(cls=WithHeadings)
 @click.argument("code", required=False)
 @format_options
 def why(code: str | None, output: Output) -> int:
