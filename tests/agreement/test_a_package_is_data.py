@@ -79,12 +79,9 @@ def names_in(code):
         for name in (spec.name, spec.title, *spec.aliases, *spec.parts, *spec.conda_names)
     }
     pattern = "|".join(re.escape(name.replace("_", "-")) for name in names if name)
-    texts = [*words_in(code), *(text.replace("-", "") for text in words_in(code))]
-    return {
-        name.lower()
-        for text in texts
-        for name in re.findall(rf"(?i)(?<![a-z])(?:lib)?({pattern})(?![a-z])", text)
-    }
+    text = "\n".join({*words_in(code)}).lower()
+    both = f"{text}\n{text.replace('-', '')}"
+    return {*re.findall(rf"(?<![a-z])(?:lib)?({pattern.lower()})(?![a-z])", both)}
 
 
 @pytest.mark.parametrize(

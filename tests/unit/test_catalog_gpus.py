@@ -141,8 +141,8 @@ def test_a_slip_is_met_with_suggestions():
 
 @given(st.text() | st.text("0123456789abgmqrtvx -()"))
 def test_any_text_gets_an_answer(text):
-    assert by_name(text) is None or nearest(text)
-    assert len(nearest(text)) <= 5
+    suggested = nearest(text)
+    assert (by_name(text) is None or suggested) and len(suggested) <= 5
 
 
 def test_pci_ids():
