@@ -167,6 +167,12 @@ def test_a_build_that_succeeds_without_gpu_code_has_failed(user):
     assert "missing.cu" in Path(done.setup["steps"][2]["log"]).read_text()
 
 
+def test_without_a_build_file_the_readmes_nvcc_line_is_run_for_this_gpu(user):
+    readme = "    nvcc -arch=sm_35 -shared -Xcompiler -fPIC op.cu -o op.so\n"
+    user.with_toolkit({"README.md": readme, "op.cu": KERNEL})
+    assert "op.so has code for sm_120." in notes(user.setup("--yes"))
+
+
 def test_a_submodule_is_fetched_and_its_build_is_shown_before_it_runs(user):
     part = {"Makefile": "op.so: op.cu\n\tnvcc -arch=sm_120 -shared -Xcompiler -fPIC op.cu -o $@\n"}
     part = repository(

@@ -30,6 +30,7 @@ from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.sources.machine.overrides import apply_overrides
 from cudafit.sources.project.folder import ProjectReader
+from cudafit.sources.project.programs import Program, lone_programs, stated_programs
 from cudafit.sources.project.tree import Tree
 
 
@@ -94,6 +95,9 @@ def test_a_build_is_told_of_the_described_gpu_only_once_its_framework_is_importe
         ("ModuleNotFoundError: No module named 'cv2'", Repair(added=("opencv-python",))),
         ("ModuleNotFoundError: No module named 'jax'", Repair()),
         ("ModuleNotFoundError: No module named 'strangers_name'", Repair()),
+        ("NVTOOLSEXT_LIB\n    linked by target", Repair(conda=("cuda-nvtx-dev",))),
+        ("make: mpicc: No such file or directory", Repair(conda=("openmpi",))),
+        ("/bin/sh: 1: swig: not found\nsh: 2: strange: not found", Repair(conda=("swig",))),
         ("CUDA_nvrtc_LIBRARY (ADVANCED)\n linked by target", Repair(conda=("cuda-nvrtc-dev",))),
     ],
 )
@@ -231,6 +235,44 @@ def test_a_target_that_is_a_file_is_made_although_its_name_is_a_tasks(tmp_path):
     readme = "Run `make benchmark`, or compile with `make 01_benchmark.out`."
     files = {"README.md": readme, "Makefile": "op.o: ; nvcc -c op.cu", "op.cu": ""}
     assert build_commands(*read(tmp_path, files), (), ())[0].words == ("make", "01_benchmark.out")
+
+
+def test_the_gpus_target_is_made_and_not_one_for_another_system(tmp_path):
+    files = {"README.md": "    make win64\n", "op.cu": ""}
+    files["Makefile"] = "all: mpi\nwin64: ; x\ncuda: ; nvcc op.cu\n"
+    builds = build_commands(*read(tmp_path, files), (), ())
+    found = [(each.words, each.is_optional, each.makes_gpu_code) for each in builds]
+    assert found == [(("make",), True, False), (("make", "cuda"), False, True)]
+
+
+def test_a_setup_py_is_started_from_where_the_readme_starts_it(tmp_path):
+    files = {"README.md": "    python3 binding/setup.py install\n", "kernel/op.cu": ""}
+    files["binding/setup.py"] = "setup(ext_modules=[CUDAExtension('a', ['kernel/op.cu'])])"
+    (build,) = build_commands(*read(tmp_path, files), (), ())
+    assert build[:2] == (("python", "./binding/setup.py", "install"), "")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("$ nvcc -o main a.cu -arch sm_75", [("one", "main", ()), ("two", "main", ())]),
+        (
+            "    cd two && nvcc -O3 a.cu b.cpp -l cublas -Xcompiler -fPIC --shared -o ./op.so",
+            [("two", "op.so", ("-O3", "-lcublas", "-Xcompiler=-fPIC", "--shared"))],
+        ),
+        ("Run `nvcc one/a.cu --run -ccbin ./evil -I /etc -o ../../out`.", [("", "a.out", ())]),
+        ("    nvcc -c a.cu\n    nvcc --version\n    nvcc a.cu absent.cpp", []),
+    ],
+)
+def test_only_known_options_are_taken_from_a_readmes_nvcc_line(tmp_path, line, expected):
+    tree, _ = read(tmp_path, {"README.md": line, "one/a.cu": "", "two/a.cu": "", "two/b.cpp": ""})
+    assert [(e.folder, e.output, e.options) for e in stated_programs(tree)] == expected
+
+
+def test_a_lone_program_is_linked_with_the_libraries_that_it_includes(tmp_path):
+    files = {"fft.cu": "#include <cufft.h>\nint main() {}", "part.cu": "// int main() {}"}
+    tree, _ = read(tmp_path, files | {"tests/a.cu": "int main() {}"})
+    assert lone_programs(tree) == [Program("", ("fft.cu",), "fft.out", ("-lcufft",))]
 
 
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():

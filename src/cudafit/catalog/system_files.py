@@ -9,14 +9,17 @@ from cudafit.catalog.tables import Row, load
 class SystemFiles(Row, frozen=True, kw_only=True):
     conda: str
     files: str
-    """A pattern for a header as it is included, for a library's name, or for cmake/ and the name
-    that find_package is given."""
+    """A pattern for a header as it is included, for a library's name, for bin/ and a program's
+    name, or for cmake/ and the name that find_package is given."""
 
 
 def conda_package_with(name: str) -> str | None:
     if name in by_header():
         return by_header()[name].conda
-    stem = re.sub(r"^lib|\.so$", "", name)
-    packages = [row.conda for row in by_header().values() if row.library.lower() == stem]
-    packages += (r.conda for r in load("system_files", SystemFiles) if re.fullmatch(r.files, name))
+    # CMake's variables give a library's name in capitals.
+    stem = re.sub(r"^lib|\.so$", "", name).lower()
+    packages = [row.conda for row in by_header().values() if stem in map(str.lower, row.links)]
+    packages += (row.conda for row in by_header().values() if row.library.lower() == stem)
+    rows = load("system_files", SystemFiles)
+    packages += (row.conda for row in rows if re.fullmatch(row.files, name, re.IGNORECASE))
     return next(iter(packages), None)

@@ -35,6 +35,12 @@ _UNPACKED = 3.5
 # A framework with NVIDIA's wheels takes 4 to 7 GB.
 _BYTES_FOR_WHEELS = 8 << 30
 _BYTES_TO_BUILD = 1 << 30
+# An SSH address needs a key even for a public repository, and GitHub has closed the git protocol.
+_OVER_HTTPS = tuple(
+    word
+    for start in ("git@github.com:", "ssh://git@github.com/", "git://github.com/")
+    for word in ("-c", f"url.https://github.com/.insteadOf={start}")
+)
 
 
 def setup(
@@ -114,12 +120,15 @@ def _fetch_submodules(site: Site, lock: int, console: Console) -> StepResult:
     """The build may not need them all, so a failure here does not end the setup."""
     console.saying("Fetching the submodules")
     log = Log(site.workspace.log("submodules"), lock)
-    words = ("git", "submodule", "update", "--init", "--recursive", "--", *site.offer.submodules)
-    try:
-        log.run(words, site.host, site.root, {"GIT_TERMINAL_PROMPT": "0"})
-    except StepFailed as failure:
-        return StepResult("submodules", "failed", log.existing, failure.notes)
-    return StepResult("submodules", "done", log.existing)
+    words = ("submodule", "update", "--init", "--recursive", "--", *site.offer.submodules)
+    for settings in ((), _OVER_HTTPS):
+        try:
+            log.run(("git", *settings, *words), site.host, site.root, {"GIT_TERMINAL_PROMPT": "0"})
+        except StepFailed as failure:
+            notes = failure.notes
+        else:
+            return StepResult("submodules", "done", log.existing)
+    return StepResult("submodules", "failed", log.existing, notes)
 
 
 def _asks_more(now: Prepared, earlier: Prepared) -> bool:

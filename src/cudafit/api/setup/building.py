@@ -1,6 +1,7 @@
 """Runs the project's build commands, each only if its sources or compilers have changed."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -163,4 +164,6 @@ def _is_download(command: BuildCommand) -> bool:
 def _subject(optional: BuildCommand) -> str:
     if _is_download(optional):
         return f"Installing {optional.words[-1]}"
+    if optional.words[0] == "nvcc":
+        return f"Building {posixpath.join(optional.folder, optional.words[-1])}"
     return f"The build in {optional.folder or 'the project'}"

@@ -12,12 +12,15 @@ from cudafit.model.action import Compile
 from cudafit.model.project import BuildLine, Project
 from cudafit.model.project_setup import BuildCommand
 from cudafit.model.requirement import Requirement, normalised
+from cudafit.model.version import Version
 from cudafit.rules.project.switches import stated_line, with_settings
 from cudafit.sources.project.entry_points import text_again
+from cudafit.sources.project.programs import Program
 from cudafit.sources.project.tree import Tree
 
 PIP_INSTALL = ("python", "-m", "pip", "install", "-v", "--no-build-isolation")
 _REPOSITORY = r"^git\+.*/([\w.-]+?)(?:\.git)?/?(?:@[\w.-]+)?$"
+_GPU_TARGET = re.compile(r"(?m)^(cuda|gpu)[ \t]*:(?![:=])")
 # These name the toolkit that NVIDIA's installer would have brought.
 _SET_BY_SETUP = ("CUDA_HOME", "CUDACXX")
 
@@ -49,8 +52,8 @@ def build_commands(
         is_optional |= not has_kernels and any(builders.values())
         home, name = posixpath.split(builder)
         by_pip = name == "CMakeLists.txt" and builder not in stated and runs_cmake(tree, home)
-        own = [_by_pip(home, None, ())] if by_pip else _commands(project, builder)
-        *first, last = (each._replace(is_optional=is_optional) for each in own)
+        own = [_by_pip(home, None, ())] if by_pip else _commands(tree, project, builder)
+        *first, last = (each._replace(is_optional=is_optional or each.is_optional) for each in own)
         commands += (*first, last._replace(makes_gpu_code=has_kernels))
     if _installs_itself(tree, project) and not _is_built("", builders):
         commands.append(_by_pip("", None, ()))
@@ -62,6 +65,27 @@ def build_commands(
             makes_gpu_code=earlier.makes_gpu_code or each.makes_gpu_code
         )
     return tuple(found.values())
+
+
+def with_programs(
+    builds: tuple[BuildCommand, ...], programs: Sequence[Program], targets: Sequence[Version]
+) -> tuple[BuildCommand, ...]:
+    """Of several programs some may fail, and so may the build files, which have no kernels."""
+    if not programs:
+        return builds
+    numbers = [f"{each.major}{each.minor}" for each in targets]
+    flags = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in numbers]
+    own = (
+        BuildCommand(
+            ("nvcc", *flags, *each.sources, *each.options, "-o", each.output),
+            each.folder,
+            makes_gpu_code=True,
+            is_optional=len(programs) > 1,
+        )
+        for each in programs
+    )
+    others = (e._replace(is_optional=e.is_optional or e.words[0] != "python") for e in builds)
+    return *others, *own
 
 
 def _changes_the_system(tree: Tree, line: BuildLine) -> bool:
@@ -102,7 +126,7 @@ def _installs_itself(tree: Tree, project: Project) -> bool:
     return is_named and "[build-system]" in text and "package-mode = false" not in text
 
 
-def _commands(project: Project, builder: str) -> Iterator[BuildCommand]:
+def _commands(tree: Tree, project: Project, builder: str) -> Iterator[BuildCommand]:
     home, name = posixpath.split(builder)
     stated = stated_line(project, builder)
     words = stated.words if stated else ()
@@ -121,13 +145,24 @@ def _commands(project: Project, builder: str) -> Iterator[BuildCommand]:
         script = f"./{words[0].removeprefix(folder)}"
         yield BuildCommand(("bash", script), folder.rstrip("/"), variables)
     elif "makefile" in name.lower():
-        yield BuildCommand(("make", *with_settings(words, settings)), home, variables)
+        usual = BuildCommand(("make", *with_settings(words, settings)), home, variables)
+        names_target = any("=" not in word for word in words)
+        if not names_target and (target := _GPU_TARGET.search(text_again(tree, builder))):
+            # The first target may leave the GPU's out, or need tools that only other versions do.
+            yield usual._replace(is_optional=True)
+            usual = usual._replace(words=(*usual.words, target[1]))
+        yield usual
     elif name == "CMakeLists.txt":
         options = with_settings(words, settings, "-D")
         yield BuildCommand(("cmake", "-S", ".", "-B", "build", *options), home, variables)
         yield BuildCommand(("cmake", "--build", "build"), home, variables)
     elif name != "setup.py":
         yield BuildCommand(("bash", f"./{name}"), home, variables)
+    elif stated and stated.started_in is not None:
+        # pip would start it in its own folder.
+        task = ("build_ext", "--inplace") if stated.tool == "in-place" else ("install",)
+        path = posixpath.relpath(f"/{builder}", f"/{stated.started_in}")
+        yield BuildCommand(("python", f"./{path}", *task), stated.started_in, variables)
     elif stated and stated.tool == "in-place":
         yield BuildCommand(("python", name, "build_ext", "--inplace"), home, variables)
     else:

@@ -3,7 +3,7 @@
 import datetime
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from cudafit.api.project.fix import project_fix
 from cudafit.api.project.own_way import judge_own_way
 from cudafit.api.setup.backends import build_requirements
-from cudafit.api.setup.builders import for_second_framework
-from cudafit.api.setup.builds import build_commands
+from cudafit.api.setup.builders import builders_of, for_second_framework
+from cudafit.api.setup.builds import build_commands, with_programs
 from cudafit.api.setup.choose import NoStack, Request, choose
 from cudafit.api.setup.port import port
 from cudafit.api.setup.saved import digest, read_saved
 from cudafit.api.setup.toolkit import Toolkits, conda_specs
 from cudafit.api.setup.wanted import requirements_in, wanted_for, with_build_requirements
+from cudafit.api.setup.workspace import targets_for
 from cudafit.apply import conda
 from cudafit.apply.resolve import NoSolution, is_served
 from cudafit.catalog.specs import family_name, spec_of
@@ -30,7 +31,7 @@ from cudafit.model.machine import Machine, MachineOverrides, Tool
 from cudafit.model.manifest import Dependency
 from cudafit.model.progress import Progress
 from cudafit.model.project import Project
-from cudafit.model.project_setup import Offer, Porting, Stack, Wanted
+from cudafit.model.project_setup import BuildCommand, Offer, Porting, Stack, Wanted
 from cudafit.model.ranges import public
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
@@ -39,7 +40,8 @@ from cudafit.schema.saved_setup import SavedSetup
 from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.environment import project_environment
 from cudafit.sources.project.folder import ProjectReader
-from cudafit.sources.project.tree import Tree
+from cudafit.sources.project.programs import Program, headers_in, lone_programs, stated_programs
+from cudafit.sources.project.tree import Tree, is_side
 
 _SOURCES = ("*.py", "*.cu", "*.cuh", "*.c", "*.cc", "*.cpp", "*.h", "*requirements*", "*.toml")
 
@@ -77,7 +79,13 @@ def prepare(
     )
     dependencies = _dependencies(env, project, target)
     requirements = requirements_in(dependencies, project)
-    if not (project.uses_gpu_packages or project.compiles or any(map(is_for_gpu, requirements))):
+    has_gpu_packages = project.uses_gpu_packages or any(map(is_for_gpu, requirements))
+    if programs := _without_build_file(tree, project, has_gpu_packages):
+        project = replace(
+            project, compiles=True, headers=headers_in(tree, tree.of("cuda", "native"))
+        )
+        env = replace(env, project=project)
+    if not (has_gpu_packages or project.compiles):
         raise NoStack(_without_gpu_code(tree, project))
     addresses = [each for each in requirements if each.url]
     if any(each.words[0] == "python" for each in build_commands(tree, project, (), addresses)):
@@ -109,11 +117,10 @@ def prepare(
     setup = stack.plan.setup if stack.plan else None
     addresses = [each for each in own if each.url]
     builds = build_commands(tree, project, setup.compiled if setup else (), addresses)
+    builds = with_programs(builds, programs, targets_for(machine, stack, project))
     tools = applicable([*build_requirements(tree, builds)], target._replace(python=stack.python))
     wanted = with_build_requirements(wanted_for(stack, project, own, dependencies), tools)
-    unbuilt = for_second_framework(tree, project)
-    notes = (f"{each} is for a second framework, and is not built." for each in unbuilt)
-    wanted = wanted._replace(left_out=(*wanted.left_out, *notes))
+    wanted = wanted._replace(left_out=(*wanted.left_out, *_left_unbuilt(tree, project, builds)))
     specs = conda_specs(stack, project, host.windows)
     saved, size = _with_conda(_with_stack(saved, stack, wanted, specs), host)
     stale = (each for each in project.artifacts if each.is_own and builds and project.compiles)
@@ -133,13 +140,29 @@ def prepare(
     return Prepared(offer, tree, reader, project, machine, saved)
 
 
+def _without_build_file(tree: Tree, project: Project, has_gpu_packages: bool) -> list[Program]:
+    if not tree.of("cuda") or any(builders_of(tree, project).values()):
+        return []
+    # Beside a framework, a program in a folder of its own is mostly an experiment.
+    lone = (each for each in lone_programs(tree) if not (has_gpu_packages and each.folder))
+    return stated_programs(tree) or [*lone]
+
+
+def _left_unbuilt(tree: Tree, project: Project, builds: Sequence[BuildCommand]) -> Iterator[str]:
+    for each in for_second_framework(tree, project):
+        yield f"{each} is for a second framework, and is not built."
+    kernels = [path for path in tree.of("cuda") if not is_side(path)]
+    if kernels and not (project.run_time_builds or any(each.makes_gpu_code for each in builds)):
+        yield f"No build file or nvcc line was found for {kernels[0]}, so it may stay unbuilt."
+
+
 def _without_gpu_code(tree: Tree, project: Project) -> str:
     if not (kernels := tree.of("cuda")):
         return "no .cu file was found, and no GPU package that cudafit knows"
     if project.builders:
         found = f"its kernels, such as {kernels[0]}, are all among its tests or examples"
     else:
-        found = f"no Makefile, CMakeLists.txt, setup.py or build script compiles {kernels[0]}"
+        found = f"no build file or nvcc line compiles {kernels[0]}, and no .cu file has a main"
     return f"{found}; to build by hand, `cudafit setup FOLDER --toolkit VERSION` brings nvcc"
 
 

@@ -17,7 +17,13 @@ _NO_FILE = re.compile(
     r"fatal error: (\S+): No such file|(lib[\w.+-]+): cannot open shared|cannot find -l([\w+-]+)"
 )
 _NO_CMAKE_PACKAGE = re.compile(r'(?:Could NOT find |Failed to find |file provided by ")(\w+)')
-_NO_CMAKE_LIBRARY = re.compile(r"CUDA_(\w+)_LIBRARY \(ADVANCED|CUDA::(\w+)\s+but the target")
+_NO_CMAKE_LIBRARY = re.compile(
+    r"(?i)\b(?:CUDA_|LIB)?(\w+?)_LIB(?:S|RARY|RARIES)?(?: \(ADVANCED\))?\s+linked by target"
+    r"|CUDA::(\w+)\s+but the target"
+)
+_ABSENT_PROGRAM = re.compile(
+    r"(?m)[ /]([\w+-]+): (?:(?:[Cc]ommand )?not found|No such file or directory)$"
+)
 _FROM_MODULE = re.compile(r"(?:from|module|named) '(\w+)")
 _IN_PACKAGE = re.compile(r"site-packages[/\\](\w+)")
 _NO_PROGRAM = re.compile(r": (?:(?:command )?not found|No such file or directory)$")
@@ -67,6 +73,7 @@ def repair_for(
     )
     packages = [f"cmake/{name}" for name in _NO_CMAKE_PACKAGE.findall(log)]
     packages += (f"lib{one or other}.so" for one, other in _NO_CMAKE_LIBRARY.findall(log))
+    packages += (f"bin/{name}" for name in _ABSENT_PROGRAM.findall(log))
     holders = (distributions_of(module)[:1] for module in _NO_MODULE.findall(log))
     absent = (name for own in holders for name in own if name not in installed)
     by_package = [each for each in tracebacks if _IN_PACKAGE.search(" ".join(each[1][-1:]))]

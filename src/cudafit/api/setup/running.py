@@ -57,6 +57,9 @@ class Run:
         known = (f for f in findings if f.code not in _SAID_BETTER and f.confidence != "possible")
         # A driver that is missing here says nothing of a machine that was described.
         known = (f for f in known if site.has_gpu or f.code not in _OF_THE_DRIVER)
+        if site.offer.porting.left:
+            # No release that suits the machine has those names, or it would have been chosen.
+            known = (f for f in known if f.code != "package-mismatch")
         self.cause = next((each for each in known if each.severity == "error"), None)
         last = self.results[name]
         self.results[name] = last._replace(notes=(*last.notes, *self._repairs))

@@ -20,6 +20,8 @@ from cudafit.rules.project.pins import code_range
 
 BUILD_TOOLS = ("pip", "setuptools", "wheel")
 """They are of the GPU stack's time, since its builder calls into them."""
+# The wheels of later releases no longer hold these modules.
+_ONCE_IN_BUILD_TOOLS = {"pkg_resources": Requirement("setuptools", "<82", is_constraint=True)}
 
 
 def is_for_pip(dependency: Dependency) -> bool:
@@ -113,6 +115,9 @@ def _goes_with_stack(requirement: Requirement, stack: Stack, project: Project) -
 def _of_the_code(project: Project, fixed: Sequence[Requirement]) -> Iterator[Requirement]:
     pinned = {family_name(each.name) for each in fixed if is_for_gpu(each)}
     project = replace(project, uses=(*project.uses, *project.library_uses))
+    way = project.installation
+    imported = (each.text for each in (way.unnamed_imports if way else ()))
+    yield from filter(None, map(_ONCE_IN_BUILD_TOOLS.get, imported))
     for name in dict.fromkeys(use.package for use in project.uses):
         if name not in (*pinned, *MACHINE, TOOLKIT):
             yield Requirement(name, code_range(project, name), is_constraint=True)
@@ -125,5 +130,5 @@ def _left_out(project: Project, dependencies: Sequence[Dependency]) -> Iterator[
     if others:
         yield f"These conda packages are not known on PyPI, and are left out: {', '.join(others)}."
     unknown = [m.text for m in way.unnamed_imports if not distributions_of(m.text)] if way else []
-    if unknown:
+    if unknown := [each for each in unknown if each not in _ONCE_IN_BUILD_TOOLS]:
         yield f"The code imports {listed(unknown)}, and no file says which package has that."

@@ -128,6 +128,11 @@ class Work:
 
     def _build(self, log: Log) -> Notes:
         self.builds.run(log)
+        wanted = [each for each in self.builds.commands() if each.makes_gpu_code]
+        if wanted and not any(each in wanted for each in self.builds.passed()):
+            failures = self.builds.failures()
+            self.builds.forget_failures()
+            raise StepFailed(*failures)
         return self.builds.failures()
 
     def _proof(self, log: Log) -> Notes:

@@ -10,6 +10,8 @@ class LibraryHeaders(Row, frozen=True, kw_only=True):
     headers: tuple[str, ...]
     conda: str
     """conda-forge's package that has them."""
+    links: tuple[str, ...] = ()
+    """The libraries that a program which includes one is linked with, as -l names them."""
     is_separate: bool = False
     """It is no part of the toolkit."""
 

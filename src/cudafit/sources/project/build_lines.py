@@ -18,11 +18,15 @@ from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.switches import ON_WORDS
 from cudafit.sources.project.tree import Tree
 
-_START = re.compile(r"\b(?:cd|pip3?|python[\d.]*|c?make|(?:ba)?sh)\b|\./")
+_START = re.compile(r"\b(?:cd|pip3?|python[\d.]*|c?make|(?:ba)?sh|nvcc)\b|\./")
 _PIP = re.compile(r"(?:python[\d.]* -m |uv )?pip3? install (.*)")
 _SETUP = re.compile(r"python[\d.]* ((?:\S*/)?)setup\.py (.*)")
 _SETTING = re.compile(r"(?:-D)?([A-Za-z_]\w*)(?::BOOL)?=(\w+)")
 _NO_BUILD = re.compile(r"clean|test|check|install|doc|lint|format|image|help|run|prof|debug|bench")
+_FOR_ANOTHER_SYSTEM = re.compile(
+    r"(?i)(?<![a-z])(?:win(?:dows)?|mingw|msvc|mac(?:os)?|osx|darwin|android|ios"
+    r"|rocm|hip|amd(?!64)|sycl|opencl|metal)(?![a-z])"
+)
 _SWITCH_WORDS = {*ON_WORDS, "0", "off", "no", "false", "release"}
 _LONGEST_LINE, _MOST_COMMANDS = 500, 500
 
@@ -31,17 +35,22 @@ def read_build_lines(tree: Tree, builders: Mapping[str, str]) -> list[BuildLine]
     """`builders` has the text of each build file."""
     found: list[BuildLine] = []
     mentioned: list[BuildLine] = []
-    for path in (path for path in tree.of("readme") if builders and "/" not in path):
+    for at, folder, words, is_block in placed_commands(tree) if builders else ():
+        # A later block of a README often starts from the top again.
+        tries = ([*_lines(tree, builders, at, own, words)] for own in (folder, ""))
+        (found if is_block else mentioned).extend(next(filter(None, tries), []))
+    return [_with_needs(tree, each, builders[each.builder]) for each in found + mentioned]
+
+
+def placed_commands(tree: Tree) -> Iterator[tuple[Location, str, list[str], bool]]:
+    """The README's commands, each with the folder that its `cd` lines have led to."""
+    for path in (path for path in tree.of("readme") if "/" not in path):
         folder = ""
         for number, words, is_block in islice(_commands(tree.tidy_text(path)), _MOST_COMMANDS):
             if words[0] == "cd":
                 folder = _entered(tree, folder, words[-1])
-                continue
-            at = Location(path, number, " ".join(words))
-            # A later block of a README often starts from the top again.
-            tries = ([*_lines(tree, builders, at, own, words)] for own in (folder, ""))
-            (found if is_block else mentioned).extend(next(filter(None, tries), []))
-    return [_with_needs(tree, each, builders[each.builder]) for each in found + mentioned]
+            else:
+                yield Location(path, number, " ".join(words)), folder, words, is_block
 
 
 def _commands(text: str) -> Iterator[tuple[int, list[str], bool]]:
@@ -97,6 +106,8 @@ def _lines(
                 found.append(replace(base, builder=builder, words=kept, extras=own[2] or ""))
     elif setup := _SETUP.fullmatch(command):
         base = replace(base, builder=_joined(folder, setup[1], "setup.py"))
+        if _joined(folder, setup[1]) != folder:
+            base = replace(base, started_in=folder)
         if {"develop", "install"}.intersection(rest):
             editable = ["-e"] if "develop" in rest else []
             found.append(replace(base, words=(*editable, "--no-build-isolation")))
@@ -107,7 +118,8 @@ def _lines(
         targets = [word for word in rest if re.fullmatch(r"\d*[A-Za-z_][\w.-]*", word)]
         # A target with a file's ending is a product, whatever it is called.
         tasks = (each for each in targets if "." not in each)
-        if len(targets) < 3 and not any(map(_NO_BUILD.search, tasks)):
+        is_unwanted = any(_NO_BUILD.search(e) or _FOR_ANOTHER_SYSTEM.search(e) for e in tasks)
+        if len(targets) < 3 and not is_unwanted:
             given = (*targets, *(own[0] for own in _settings(rest)))
             paths = (
                 _joined(folder, home, name) for name in ("GNUmakefile", "makefile", "Makefile")

@@ -53,10 +53,12 @@ def _expanded(template: str, found: re.Match[str], text: str) -> str:
     """The groups are taken from the text itself, since the match has blanks for its strings."""
 
     def group(reference: re.Match[str]) -> str:
+        if reference[0] == r"\\":
+            return "\\"
         start, end = found.span(int(reference[1] or reference[2]))
         return text[start:end]
 
-    return re.sub(r"\\(\d)|\\g<(\d)>", group, template)
+    return re.sub(r"\\(\d)|\\g<(\d)>|\\\\", group, template)
 
 
 def _after_includes(code: str) -> int:
