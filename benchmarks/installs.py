@@ -5,16 +5,20 @@
 
 The wheel, the sdist and a git URL each go through pip, pipx and uvx on each PYTHON. The first
 PYTHON also gets the lowest versions that pyproject.toml allows. Then the dependencies are resolved
-for other systems. It needs the network, git, uv and pipx, and the lab's tf115 environment.
+for other systems. It needs the network, git, uv, pipx, the extra mcp, and the lab's tf115
+environment.
 """
 
 import argparse
+import asyncio
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import mcp
 
 HERE = Path(__file__).resolve().parent
 LAB = [sys.executable, HERE / "lab/lab.py", "run", "tf115-rtx3080", "--"]
@@ -40,6 +44,10 @@ def must(*command, **options):
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))}: {done.stderr[-600:]}")
     return done.stdout
+
+
+def with_extra(source):
+    return f"{source}[mcp]" if isinstance(source, Path) else f"cudafit[mcp] @ {source}"
 
 
 def by_pip(source, python, folder):
@@ -85,6 +93,22 @@ def faults(cudafit):
         yield "--format html"
     if "catalog of" not in answer("--version"):
         yield "--version"
+    if "[gpu-too-new]" not in answer("check", "--example"):
+        yield "check --example"
+    Path("program").mkdir(exist_ok=True)
+    Path("program/main.cu").write_text("int main() {}")
+    if "code=sm_86 main.cu" not in answer("setup", "program", "--dry-run"):
+        yield "setup --dry-run"
+    if asyncio.run(explained_by_server(cudafit)) != "gpu-too-new":
+        yield "mcp"
+
+
+async def explained_by_server(cudafit):
+    command, *words = map(str, (*cudafit, "mcp"))
+    server = mcp.StdioServerParameters(command=command, args=words, env=dict(os.environ))
+    async with mcp.Client(mcp.stdio_client(server), read_timeout_seconds=120) as client:
+        result = await client.call_tool("explain", {"text": LOG})
+    return result.structured_content["findings"][0]["code"]
 
 
 def without_a_compiler(clone, system, python):
@@ -128,7 +152,7 @@ def main():
         for python, way, name in [*probe_runs, (pythons[0], lowest, "clone")]:
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
                 try:
-                    found = list(faults(way(sources[name], python, Path(folder))))
+                    found = list(faults(way(with_extra(sources[name]), python, Path(folder))))
                 except (RuntimeError, ValueError) as error:
                     found = [str(error)]
             failed += bool(found)

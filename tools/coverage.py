@@ -18,7 +18,7 @@ from cudafit.catalog.specs import spec_of, specs
 from cudafit.catalog.tables import catalog_date
 from cudafit.model.requirement import parse_requirements
 
-PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
+PAGE = Path(__file__).parent.parent / "docs/development/coverage.md"
 
 _BASES = ("measured", "inferred", "documented")
 _TEXT = """\

@@ -20,7 +20,7 @@ from makers.systems import WINDOWS, linux_only
 from cudafit.cli import cudafit, main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = {
     name: cudafit.get_command(click.Context(cudafit), name)
     for name in cudafit.list_commands(click.Context(cudafit))

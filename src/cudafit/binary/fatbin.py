@@ -1,4 +1,4 @@
-"""The headers of CUDA fatbins, whose layout is in docs/binaries.md. Nothing is decompressed."""
+"""The headers of CUDA fatbins, as docs/development/fatbins.md lays them out."""
 
 import re
 import struct

@@ -1,4 +1,4 @@
-"""Whether a binary's GPU code serves a GPU. The limits and their basis are in docs/binaries.md."""
+"""Whether a binary's GPU code serves a GPU. docs/development/fatbins.md has the method."""
 
 from collections import Counter
 from functools import cache

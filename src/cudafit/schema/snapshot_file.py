@@ -1,4 +1,4 @@
-"""The snapshot file. docs/machines.md has the promise, and test_snapshot_format.py holds it."""
+"""The snapshot file. docs/json.md has the promise, and test_snapshot_format.py holds it."""
 
 import hashlib
 import json
