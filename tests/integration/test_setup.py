@@ -167,10 +167,12 @@ def test_a_build_that_succeeds_without_gpu_code_has_failed(user):
     assert "missing.cu" in Path(done.setup["steps"][2]["log"]).read_text()
 
 
-def test_without_a_build_file_the_readmes_nvcc_line_is_run_for_this_gpu(user):
+def test_without_a_build_file_the_readmes_nvcc_line_is_run_and_an_include_added(user):
     readme = "    nvcc -arch=sm_35 -shared -Xcompiler -fPIC op.cu -o op.so\n"
-    user.with_toolkit({"README.md": readme, "op.cu": KERNEL})
-    assert "op.so has code for sm_120." in notes(user.setup("--yes"))
+    user.with_toolkit({"README.md": readme, "op.cu": f"float most = FLT_MAX;\n{KERNEL}"})
+    before, said = user.contents(), notes(user.setup("--yes"))
+    assert "op.so has code for sm_120." in said and "#include was added to op.cu." in said
+    assert user.undo().returncode == 0 and user.contents() == before
 
 
 def test_a_submodule_is_fetched_and_its_build_is_shown_before_it_runs(user):

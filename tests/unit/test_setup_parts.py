@@ -17,6 +17,7 @@ from cudafit.api.project.rewrite import Goal, rewritten
 from cudafit.api.setup.backends import build_requirements
 from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.choose import Request, choose
+from cudafit.api.setup.port.includes import missing_includes
 from cudafit.api.setup.preparation import versions_of
 from cudafit.api.setup.repairs import Repair, first_error, repair_for, repair_in
 from cudafit.api.setup.toolkit import Toolkits
@@ -243,6 +244,28 @@ def test_the_gpus_target_is_made_and_not_one_for_another_system(tmp_path):
     builds = build_commands(*read(tmp_path, files), (), ())
     found = [(each.words, each.is_optional, each.makes_gpu_code) for each in builds]
     assert found == [(("make",), True, False), (("make", "cuda"), False, True)]
+
+
+@linux_only("gcc's paths")
+@pytest.mark.parametrize(
+    ("error", "header"),
+    [
+        ('../src/a.h(3): error: identifier "FLT_MAX" is undefined', "float.h"),
+        ('  ROOT/src/a.h(3): error: namespace "thrust" has no member "sort"', "thrust/sort.h"),
+        ("a.h:3:9: error: \u2018sort\u2019 is not a member of \u2018std\u2019", "algorithm"),
+        ("a.h:3:9: error: 'uint8_t' does not name a type", "stdint.h"),
+        ("a.h:3:9: error: 'sort' was not declared in this scope", None),
+        ("/usr/include/a.h:3:9: error: 'uint8_t' does not name a type", None),
+    ],
+)
+def test_the_header_of_an_undeclared_name_is_included(tmp_path, error, header):
+    text = "#include <map>\r\n#pragma once\r\nuint8_t a = sort(FLT_MAX);\r\n"
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/a.h").write_bytes(text.encode())
+    tree, _ = read(tmp_path, {})
+    edits = missing_includes(tree, error.replace("ROOT", tree.root))
+    expected = text.replace("#pragma", f"#include <{header}>\r\n#pragma")
+    assert [each.new.decode() for each in edits] == ([expected] if header else [])
 
 
 def test_a_setup_py_is_started_from_where_the_readme_starts_it(tmp_path):

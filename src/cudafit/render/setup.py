@@ -69,7 +69,7 @@ def _cautions(offer: Offer) -> Iterator[str]:
     does += ["imports its modules"] if offer.stack.python else []
     if does:
         yield f"This runs the project's own code, as you: it {listed(does)}."
-    yield "Where that shows a package to be missing or too old, it installs it and tries again."
+    yield "Where that shows a package or an #include to be missing or too old, it mends that."
 
 
 def _commands(offer: Offer) -> Iterator[str]:

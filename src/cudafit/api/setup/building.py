@@ -23,6 +23,7 @@ class Builds:
     def __init__(self, site: Site, say: Callable[[str], None]) -> None:
         self._site, self._say = site, say
         self.jobs = job_count(site.host)
+        self.keeps_going = False
 
     def commands(self) -> list[BuildCommand]:
         return [*map(from_index, self._site.saved.built_later), *self._site.offer.builds]
@@ -114,7 +115,8 @@ class Builds:
         own = build_variables(site, site.has_gpu)
         variables = {name: value.replace("{}", site.root, 1) for name, value in own.items()}
         variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self.jobs))
-        variables |= {"MAKEFLAGS": f"-j{self.jobs}", **dict(command.variables)}
+        flags = f"-j{self.jobs} -k" if self.keeps_going else f"-j{self.jobs}"
+        variables |= {"MAKEFLAGS": flags, **dict(command.variables)}
         # With this, a script's `install --user` ends up in the environment too.
         variables["PYTHONUSERBASE"] = site.workspace.prefix
         if site.saved.pins:

@@ -121,7 +121,7 @@ def prepare(
     tools = applicable([*build_requirements(tree, builds)], target._replace(python=stack.python))
     wanted = with_build_requirements(wanted_for(stack, project, own, dependencies), tools)
     wanted = wanted._replace(left_out=(*wanted.left_out, *_left_unbuilt(tree, project, builds)))
-    specs = conda_specs(stack, project, host.windows)
+    specs = conda_specs(stack, project, host)
     saved, size = _with_conda(_with_stack(saved, stack, wanted, specs), host)
     stale = (each for each in project.artifacts if each.is_own and builds and project.compiles)
     offer = Offer(

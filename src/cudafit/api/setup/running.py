@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from cudafit.api.setup.port.includes import missing_includes
 from cudafit.api.setup.repairs import Repair, repair_for, repair_in
 from cudafit.api.setup.steps import Log, StepFailed, WrongArchitecture
 from cudafit.api.setup.work import Work
@@ -10,8 +11,9 @@ from cudafit.model.errors import InputError
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.project_setup import StepName, StepResult
 from cudafit.model.report import Finding
+from cudafit.rules.phrases import listed
 
-_MOST_REPAIRS = 6
+_MOST_REPAIRS = 10
 # The log's first error is quoted anyway, and the rules have passed the toolkit and the compiler.
 _SAID_BETTER: tuple[str, ...] = (
     "program-error",
@@ -99,6 +101,8 @@ class Run:
         work = self._work
         if name not in ("build", "proof"):
             return False
+        if name == "build" and self._added_includes(text):
+            return True
         found = repair_for(text, failure.tracebacks, {*work.versions()})
         if isinstance(failure, WrongArchitecture) and not work.site.saved.adds_architectures:
             found = Repair(architectures=tuple(f"sm_{each}" for each in work.site.architectures))
@@ -115,9 +119,22 @@ class Run:
         work = self._work
         if self.results["build"].outcome != "done" or not work.builds.failures():
             return False
-        if is_repaired := self._applied("build", repair_for(text, (), {*work.versions()})):
+        found = repair_for(text, (), {*work.versions()})
+        if is_repaired := self._added_includes(text) or self._applied("build", found):
             work.builds.forget_failures()
         return is_repaired
+
+    def _added_includes(self, text: str) -> bool:
+        site = self._work.site
+        if not (edits := missing_includes(site.prepared.tree, text)):
+            return False
+        site.record.edit(edits)
+        # Other files may lack one too, and make can name them all at once.
+        self._work.builds.keeps_going = True
+        paths = listed(each.path for each in edits)
+        self._say(f"The build failed; trying again with the missing #include in {paths}")
+        self._repairs.append(f"A missing #include was added to {paths}.")
+        return True
 
     def _applied(self, name: StepName, found: Repair) -> bool:
         """Nothing is tried twice."""

@@ -137,7 +137,8 @@ class Toolkits:
         )
 
 
-def conda_specs(stack: Stack, project: Project, windows: bool) -> tuple[str, ...]:
+def conda_specs(stack: Stack, project: Project, host: Host) -> tuple[str, ...]:
+    windows = host.windows
     specs = [f"python={stack.python}"] if stack.python else []
     specs += stack.plan.setup.conda if stack.plan and stack.plan.setup else ()
     if stack.toolkit is None:
@@ -147,7 +148,10 @@ def conda_specs(stack: Stack, project: Project, windows: bool) -> tuple[str, ...
         specs += [f"cuda-version={stack.toolkit.version}", *_CORE]
         specs += [] if windows else ["cuda-driver-dev"]
     specs += (row.conda for row in rows if row.is_separate or stack.toolkit.folder is None)
-    specs += [f"gxx={stack.gcc}", "binutils"] if stack.gcc else []
+    if stack.gcc:
+        # From glibc 2.34, SIGSTKSZ is no constant, which stops the copies of Catch in old projects.
+        sysroot = f"sysroot_linux-{'64' if host.arch == 'x86_64' else host.arch}<2.34"
+        specs += (f"gxx={stack.gcc}", "binutils", sysroot)
     names = " ".join(project.builders).lower()
     specs += ["ninja"] if windows else ["ninja", "make"]
     # CMake 4 refuses every project that asks for a version before 3.5.

@@ -37,6 +37,15 @@ def rewritten(text: str, row: Port, language: Language) -> str:
     return text
 
 
+def with_include(text: str, header: str, name: str) -> str:
+    """Above the first use of the name, if the file has one and lacks the header."""
+    code = _code(text, "native")
+    if f"<{header}>" in code or not (used := re.search(rf"\b{name}\b", code)):
+        return text
+    at, line_end = _after_includes(code[: used.start()]), "\r\n" if "\r\n" in text else "\n"
+    return f"{text[:at]}#include <{header}>{line_end}{text[at:]}"
+
+
 def _code(text: str, language: Language) -> str:
     """With blanks for what is not code, so that offsets stay."""
     if language == "native":
