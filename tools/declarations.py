@@ -1,12 +1,10 @@
 """Compiles each name of catalog/declarations.toml with only its header.
 
-python -m tools.declarations [NVCC]
+python -m tools.declarations FOLDER, where FOLDER holds a toolkit's thrust/
 """
 
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 from cudafit.catalog.declarations import Declarations, declarations
 
@@ -20,20 +18,18 @@ def source_for(row: Declarations) -> str:
     return "\n".join(lines) + "\n"
 
 
-def main(nvcc: str = "nvcc") -> int:
-    wrong = []
-    with tempfile.TemporaryDirectory() as folder:
-        for row in declarations():
-            # nvcc includes some of C's headers by itself, which would hide a wrong row.
-            name = "names.cu" if row.namespace == "thrust" else "names.cpp"
-            Path(folder, name).write_text(source_for(row))
-            if subprocess.run(
-                [nvcc, "-std=c++17", "-ptx" if name.endswith("cu") else "-c", name], cwd=folder
-            ).returncode:
-                wrong.append(row.header)
+def main(folder: str) -> int:
+    # nvcc includes some of C's headers by itself, which would hide a wrong row.
+    command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{folder}", "-xc++", "-"]
+    command.append("-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP")
+    wrong = [
+        row.header
+        for row in declarations()
+        if subprocess.run(command, input=source_for(row), text=True).returncode
+    ]
     print(f"Wrong rows: {', '.join(wrong) or 'none'}")
     return int(bool(wrong))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(sys.argv[1]))
