@@ -167,9 +167,10 @@ def test_a_build_that_succeeds_without_gpu_code_has_failed(user):
     assert "missing.cu" in Path(done.setup["steps"][2]["log"]).read_text()
 
 
-def test_without_a_build_file_the_readmes_nvcc_line_is_run_and_an_include_added(user):
+def test_without_a_build_file_the_readmes_nvcc_line_is_run_and_headers_are_found(user):
     readme = "    nvcc -arch=sm_35 -shared -Xcompiler -fPIC op.cu -o op.so\n"
-    user.with_toolkit({"README.md": readme, "op.cu": f"float most = FLT_MAX;\n{KERNEL}"})
+    source = f"#include <own.h>\nfloat most = FLT_MAX;\n{KERNEL}"
+    user.with_toolkit({"README.md": readme, "op.cu": source, "inc/own.h": ""})
     before, said = user.contents(), notes(user.setup("--yes"))
     assert "op.so has code for sm_120." in said and "#include was added to op.cu." in said
     assert user.undo().returncode == 0 and user.contents() == before

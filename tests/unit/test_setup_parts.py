@@ -19,7 +19,14 @@ from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.choose import Request, choose
 from cudafit.api.setup.port.includes import missing_includes
 from cudafit.api.setup.preparation import versions_of
-from cudafit.api.setup.repairs import Repair, first_error, repair_for, repair_in
+from cudafit.api.setup.repairs import (
+    Repair,
+    advice_for,
+    first_error,
+    own_headers,
+    repair_for,
+    repair_in,
+)
 from cudafit.api.setup.toolkit import Toolkits
 from cudafit.apply import conda
 from cudafit.catalog.lookup import folder_of
@@ -104,6 +111,14 @@ def test_a_build_is_told_of_the_described_gpu_only_once_its_framework_is_importe
 )
 def test_only_what_the_catalog_knows_is_added_after_a_failure(log, repair):
     assert repair_for(log, (), ()) == repair
+
+
+def test_a_header_is_taken_from_the_project_only_where_one_file_has_its_name():
+    log = "".join(f"a.cu:1:9: fatal error: {name}: No such file\n" for name in ("x/a.h", "b.h"))
+    assert own_headers(log, ["inc/x/a.h", "one/b.h", "two/b.h"]).folders == ("inc",)
+    assert (
+        not advice_for(log) and "cuda-samples" in advice_for(log.replace("b.h", "helper_math.h"))[0]
+    )
 
 
 def test_two_packages_that_fail_together_may_both_move():

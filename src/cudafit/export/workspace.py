@@ -107,7 +107,7 @@ def _instructions(image: Image) -> Iterator[str]:
         yield f"COPY {HOME}/requirements.txt /tmp/requirements.txt"
         yield "RUN python -m pip install --no-cache-dir --no-deps -r /tmp/requirements.txt"
     yield "COPY . ."
-    shared = {n: v.replace("{}", _PROJECT_IN_IMAGE, 1) for n, v in image.build_variables.items()}
+    shared = {n: v.replace("{}", _PROJECT_IN_IMAGE) for n, v in image.build_variables.items()}
     for build in image.builds:
         settings = [f"{name}={value}" for name, value in (*shared.items(), *build.variables)]
         # As a JSON array, no word of it reaches a shell.

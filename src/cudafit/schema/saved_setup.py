@@ -8,7 +8,7 @@ FORMAT = 1
 
 
 class SavedSetup(Struct, frozen=True, kw_only=True):
-    """What a project was set up with. It names no mirror and no path, so it can be committed."""
+    """What a project was set up with. It names nothing of the machine, so it can be committed."""
 
     format: int = FORMAT
     date: datetime.date
@@ -33,6 +33,8 @@ class SavedSetup(Struct, frozen=True, kw_only=True):
     """Those that it showed to be too new."""
     adds_architectures: bool = False
     """The build files did not compile for the GPU, so nvcc is told to through a variable."""
+    include_folders: tuple[str, ...] = ()
+    """The project's own, which hold headers that the compiler did not find."""
     pins: tuple[str, ...] = ()
     """Every Python package, as name==version."""
     resolved_at: datetime.date | None = None

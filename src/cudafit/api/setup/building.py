@@ -113,7 +113,7 @@ class Builds:
         site, shown = self._site, line(command.words, "posix")
         self._say(f"Running `{shown}` in {command.folder or 'the project'}")
         own = build_variables(site, site.has_gpu)
-        variables = {name: value.replace("{}", site.root, 1) for name, value in own.items()}
+        variables = {name: value.replace("{}", site.root) for name, value in own.items()}
         variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self.jobs))
         flags = f"-j{self.jobs} -k" if self.keeps_going else f"-j{self.jobs}"
         variables |= {"MAKEFLAGS": flags, **dict(command.variables)}

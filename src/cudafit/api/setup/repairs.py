@@ -24,6 +24,7 @@ _NO_CMAKE_LIBRARY = re.compile(
 _ABSENT_PROGRAM = re.compile(
     r"(?m)[ /]([\w+-]+): (?:(?:[Cc]ommand )?not found|No such file or directory)$"
 )
+_OF_CUDA_SAMPLES = re.compile(r"helper_(?:cuda|math|functions|timer|string|image|gl)\.h")
 _FROM_MODULE = re.compile(r"(?:from|module|named) '(\w+)")
 _IN_PACKAGE = re.compile(r"site-packages[/\\](\w+)")
 _NO_PROGRAM = re.compile(r": (?:(?:command )?not found|No such file or directory)$")
@@ -46,6 +47,8 @@ class Repair(NamedTuple):
     """These are held to an earlier date, since the code that uses them is older than the rest."""
     architectures: tuple[str, ...] = ()
     """nvcc is to compile for these too, whatever the build files ask."""
+    folders: tuple[str, ...] = ()
+    """These, of the project, are searched for headers too."""
 
     def __bool__(self) -> bool:
         return any(self)
@@ -61,7 +64,8 @@ class Repair(NamedTuple):
         flags = (
             [f"with nvcc told to add {listed(self.architectures)}"] if self.architectures else []
         )
-        return " and ".join([*adding, *newer, *older, *flags])
+        headers = [f"with the headers in {listed(self.folders)}"] if self.folders else []
+        return " and ".join([*adding, *newer, *older, *flags, *headers])
 
 
 def repair_for(
@@ -83,6 +87,27 @@ def repair_for(
         added=tuple(name for name in absent if not spec_of(name).has_gpu_code),
         released=tuple(name for each in by_package for name in _blamed(*each, installed)),
         earlier=tuple(name for each in by_project for name in _blamed(*each, installed)),
+    )
+
+
+def own_headers(log: str, sources: Sequence[str]) -> Repair:
+    """A relative folder of headers is lost when torch builds with ninja, in another folder."""
+    folders = []
+    for header in filter(None, (found[0] for found in _NO_FILE.findall(log))):
+        holders = [path for path in sources if f"/{path}".endswith(f"/{header}")]
+        # Of several files with one name, only the build's author knows which is meant.
+        if len(holders) == 1 and not re.search(r"[:;{]", holders[0]):
+            folders.append(holders[0].removesuffix(header).rstrip("/") or ".")
+    return Repair(folders=tuple(folders))
+
+
+def advice_for(log: str) -> tuple[str, ...]:
+    """For a missing header that no package has."""
+    headers = (found[0] for found in _NO_FILE.findall(log))
+    return tuple(
+        f"{header} is in the folder Common of github.com/NVIDIA/cuda-samples. Copy that folder's "
+        "headers into the project, and run this again."
+        for header in [*filter(_OF_CUDA_SAMPLES.fullmatch, headers)][:1]
     )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from cudafit.api.setup.port.includes import missing_includes
-from cudafit.api.setup.repairs import Repair, repair_for, repair_in
+from cudafit.api.setup.repairs import Repair, advice_for, own_headers, repair_for, repair_in
 from cudafit.api.setup.steps import Log, StepFailed, WrongArchitecture
 from cudafit.api.setup.work import Work
 from cudafit.model.errors import InputError
@@ -63,8 +63,8 @@ class Run:
             # No release that suits the machine has those names, or it would have been chosen.
             known = (f for f in known if f.code != "package-mismatch")
         self.cause = next((each for each in known if each.severity == "error"), None)
-        last = self.results[name]
-        self.results[name] = last._replace(notes=(*last.notes, *self._repairs))
+        last, advice = self.results[name], advice_for(text) if failure else ()
+        self.results[name] = last._replace(notes=(*last.notes, *advice, *self._repairs))
         return failure is None
 
     def _until_failure(self) -> tuple[StepName, StepFailed | None]:
@@ -101,7 +101,7 @@ class Run:
         work = self._work
         if name not in ("build", "proof"):
             return False
-        if name == "build" and self._added_includes(text):
+        if name == "build" and self._found_headers(text):
             return True
         found = repair_for(text, failure.tracebacks, {*work.versions()})
         if isinstance(failure, WrongArchitecture) and not work.site.saved.adds_architectures:
@@ -120,9 +120,13 @@ class Run:
         if self.results["build"].outcome != "done" or not work.builds.failures():
             return False
         found = repair_for(text, (), {*work.versions()})
-        if is_repaired := self._added_includes(text) or self._applied("build", found):
+        if is_repaired := self._found_headers(text) or self._applied("build", found):
             work.builds.forget_failures()
         return is_repaired
+
+    def _found_headers(self, text: str) -> bool:
+        sources = self._work.site.prepared.tree.of("cuda", "native")
+        return self._applied("build", own_headers(text, sources)) or self._added_includes(text)
 
     def _added_includes(self, text: str) -> bool:
         site = self._work.site
@@ -140,9 +144,8 @@ class Run:
         """Nothing is tried twice."""
         saved = self._work.site.saved
         moved = (*saved.released, *saved.earlier)
-        repair = found.without(
-            Repair((*saved.conda_asked, *saved.conda_added), saved.added, moved, moved)
-        )
+        conda = (*saved.conda_asked, *saved.conda_added)
+        repair = found.without(Repair(conda, saved.added, moved, moved, (), saved.include_folders))
         if not repair or (repair.added and not saved.python):
             return False
         self._work.repair(repair)

@@ -1,5 +1,6 @@
 """The files from which a colleague, or an image, gets the same environment."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -34,6 +35,9 @@ def build_variables(site: Site, has_gpu: bool) -> dict[str, str]:
     for extensions in filter(None, (spec_of(name).extensions for name in site.project.frameworks)):
         found |= extensions.forcing_variables if site.offer.stack.toolkit else {}
     found |= _nvcc_flags(site, has_gpu)
+    if folders := os.pathsep.join(f"{{}}/{each}" for each in site.saved.include_folders):
+        # gcc searches these last, and so does the gcc that nvcc starts.
+        found |= dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), folders)
     if stand_in_for(site) and not has_gpu:
         found["PYTHONPATH"] = f"{{}}/{STAND_IN.rpartition('/')[0]}"
     return found

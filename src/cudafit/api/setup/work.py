@@ -65,7 +65,7 @@ class Work:
             saved = replace(saved, added=added, released=released, earlier=earlier, pins=())
         if repair.architectures:
             saved = replace(saved, adds_architectures=True)
-        self.site.saved = saved
+        self.site.saved = replace(saved, include_folders=(*saved.include_folders, *repair.folders))
 
     def claim(self) -> None:
         """Makes the environment's folder, or makes sure that setup made it."""
