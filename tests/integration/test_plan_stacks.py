@@ -83,7 +83,8 @@ def test_conda_forges_build_is_installed_by_conda_alone():
 def test_upstreams_page_of_wheels_is_preferred_to_compiling():
     assert "data.pyg.org/whl/torch-2.8.0+cu128.html" in said(plan("torch-scatter"))
     commands = plan("torch==2.10.0", "torch-scatter").commands
-    assert "export TORCH_CUDA_ARCH_LIST=8.0" in commands and "Toolkit 12.8" in commands[0]
+    assert "export TORCH_CUDA_ARCH_LIST=8.0" in commands and "/usr/local" not in str(commands)
+    assert commands[0] == 'export CUDA_HOME="$HOME/cuda-12.8"' and "12.8" in commands[1]
     assert commands[-1].endswith("--no-build-isolation torch-scatter")
 
 

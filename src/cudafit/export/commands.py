@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from cudafit.catalog.specs import spec_of
+from cudafit.compat.toolkit import base_framework, conda_toolkit
 from cudafit.export.driver import driver_commands
 from cudafit.export.files import plan_file
 from cudafit.export.shell import assignment, edit, line, quoted, usual_shell
@@ -42,8 +43,38 @@ def render_commands(
         return replace(plan, commands=tuple(_from_source(plan.source_build, shell)))
     if plan.setup is None:
         return plan
-    commands = tuple(_new_environment(plan.setup, plan.via, shell, windows, conda, file, base))
+    setup, first, last = plan.setup, [], []
+    if shell == "posix" and plan.via != "docker" and (cuda := _only_to_compile(plan)):
+        setup = _without_installers_toolkit(setup, cuda)
+        first = [*toolkit_commands(cuda, plan.environment)]
+        if base_framework(plan.environment) is None:
+            last = [
+                remark("in every new shell, repeat the lines above that start with export", shell)
+            ]
+    commands = (
+        *first,
+        *_new_environment(setup, plan.via, shell, windows, conda, file, base),
+        *last,
+    )
     return replace(plan, commands=commands, file=plan_file(plan.setup, plan.via))
+
+
+def _only_to_compile(plan: Plan) -> Version | None:
+    """The toolkit that the plan downloads for its builds, if conda-forge has that very one."""
+    if not (plan.setup and plan.setup.compiled and len(plan.setup.system) == 1):
+        return None
+    cuda = plan.setup.system[0].cuda
+    return cuda if conda_toolkit(plan.environment.machine, cuda) == cuda else None
+
+
+def _without_installers_toolkit(setup: Setup, cuda: Version) -> Setup:
+    root = Download(cuda).folder
+    compiled = (
+        replace(build, variables=tuple(v for v in build.variables if not v[1].startswith(root)))
+        for build in setup.compiled
+    )
+    kept = (v for v in setup.variables if not any(entry.startswith(root) for entry in v.first))
+    return replace(setup, system=(), compiled=tuple(compiled), variables=tuple(kept))
 
 
 def _new_environment(

@@ -32,6 +32,11 @@ class Download(Struct, frozen=True):
     cuda: Version
     cudnn: Version | None = None
 
+    @property
+    def folder(self) -> str:
+        """Where the installer for Linux puts the toolkit."""
+        return f"/usr/local/cuda-{self.cuda}"
+
     def __str__(self) -> str:
         toolkit = f"CUDA Toolkit {self.cuda}"
         return f"cuDNN {self.cudnn} for CUDA {self.cuda}" if self.cudnn else toolkit

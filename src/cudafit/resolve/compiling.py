@@ -104,7 +104,7 @@ def _with_toolkit(setup: Setup, cuda: Version, target: Target) -> Setup:
     if target.os == "windows":
         # NVIDIA's installer sets CUDA_PATH and PATH itself.
         return setup
-    root, last = f"/usr/local/cuda-{cuda}", setup.compiled[-1]
+    root, last = Download(cuda).folder, setup.compiled[-1]
     homes = ("CUDA_HOME", root), ("CUDACXX", f"{root}/bin/nvcc")
     compiled = (*setup.compiled[:-1], replace(last, variables=(*homes, *last.variables)))
     # A framework loads CUDA's libraries for its extensions; any other package needs the toolkit's.

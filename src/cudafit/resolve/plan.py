@@ -132,7 +132,8 @@ def plan_of(solution: Solution, requirements: Requirements, target: Target) -> P
             because.append(f"{pin.name} has wheels for {wheels}; with any other it is compiled.")
     for name in (each.requirement.name for each in setup.compiled):
         because.append(f"PyPI has no GPU wheel of {name}, so nvcc and a C++ compiler build it.")
-    if target.python is None:
+    # A plan that only compiles names no particular Python.
+    if target.python is None and python != Version("3"):
         in_use = target.usual_python and python == target.usual_python.cut(2)
         which = "one in use" if in_use else "newest with wheels for these"
         because.append(f"Python {python} is the {which}.")
