@@ -168,4 +168,42 @@ def test_a_name_that_many_libraries_override_blames_none_of_them():
 
 
 def test_a_cuda_library_that_is_not_found_is_no_sign_of_a_cpu_build():
-    assert not errors("My build fails to find the CUDA headers.")
+    assert errors("My build fails to find the CUDA headers.")[0]["code"] == "toolkit-mismatch"
+
+
+@pytest.mark.parametrize(
+    ("exception", "words"),
+    [
+        ("ImportError: cannot import name 'compare_mse' from 'skimage.measure'", "image<0.18"),
+        ("AttributeError: module 'triton.language' has no attribute 'cumsum'", "triton>=2.1"),
+        ("AttributeError: module 'tensorflow' has no attribute 'AUTO_REUSE'", "Python 3.7"),
+        ("ModuleNotFoundError: No module named 'keras.engine'", "'numpy<2' 'keras<2.13'"),
+        ("RuntimeError: cublas runtime error : the GPU program failed to execute", "torch==1.12"),
+    ],
+)
+def test_the_fix_is_a_release_of_the_programs_own_time(exception, words):
+    assert words in first_fix(traceback("demo.py", exception))
+
+
+def test_a_header_that_a_framework_has_dropped_leads_to_its_last_release():
+    text = "I get this:\nops.cpp:3:10: fatal error: TH/THRandom.h: No such file or directory"
+    assert errors(text)[0]["code"] == "package-mismatch"
+
+
+def test_a_message_about_another_argument_is_not_a_retyped_one():
+    text = "I get this error: __init__() got an unexpected keyword argument 'colour'"
+    assert "cudafit setup" in first_fix(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("RTX 3090\n\nI made the given environment, and the code gets stuck.", "gpu-too-new"),
+        ("RTX 3090\n\nI wonder how long the training takes.", None),
+        ("RTX 3090\n\nI get an error: CUDA out of memory. Tried to allocate", "out-of-memory"),
+        ("Which timm version?\n\nI get many errors.", "package-mismatch"),
+        ("Which timm version?\n\nI want to cite it.", None),
+    ],
+)
+def test_the_subject_of_a_complaint_is_the_last_resort(text, code):
+    assert next((each["code"] for each in errors(text)), None) == code

@@ -35,6 +35,7 @@ SERIES = {
     ),
     "torchvision": (Series(("torchvision",)),),
     "tensorflow": (Series(("tensorflow",), ">=1.12,<2.2"), Series(("tensorflow-cpu",), ">=2.1")),
+    "triton": (Series(("triton",), "<3.1"), Series(("triton-windows",), ">=3.1", WINDOWS)),
     "keras": (Series(("keras",)),),
     "numpy": (Series(("numpy",), ">=1.16"),),
     "transformers": (Series(("transformers",), ">=3"),),

@@ -93,6 +93,8 @@ class Message(_Table, frozen=True, kw_only=True):
     """Patterns so loose that they count only where nothing else is a failure."""
     symptoms: tuple[str, ...] = ()
     """Clues that count only in the writer's own sentences, and not in what is pasted."""
+    is_last_resort: bool = False
+    """Its clues yield to those of every other row."""
     raised_by: Raiser | None = None
     """In place of patterns: the kind of traceback that it stands for."""
     examples: tuple[str, ...]

@@ -73,6 +73,8 @@ def hypotheses_of(
         in_passing = hypothesis.match.in_passing and not hypothesis.confirmed
         # Other failures often end in a crash, which may have any cause.
         is_crash = "run-failed" in hypothesis.message.codes
+        if hypothesis.message.is_last_resort:
+            return 1, True, True, 1
         if hypothesis.match.is_clue:
             # A symptom whose circumstances are stated says more than one with only its usual cause.
             return 1, not hypothesis.causes[0].when, True, -len(hypothesis.causes[0].when)

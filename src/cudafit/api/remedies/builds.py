@@ -1,6 +1,6 @@
 """Another build of a package, as the resolver chooses it where a text leaves versions open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from msgspec.structs import replace
@@ -69,7 +69,8 @@ def _likeliest_gpu(case: Case) -> Version | None:
     built = (build.cuda for _, build in case.env.gpu_builds() if build.cuda)
     cuda = next(built, case.env.machine.cuda)
     python = case.env.python.version
-    if not cuda and python and python.below(_FIRST_RECENT_PYTHON):
+    is_old = (python and python.below(_FIRST_RECENT_PYTHON)) or case.env.has_match("old-build")
+    if not cuda and is_old:
         cuda = Version("10.2")
     beyond = (gpu for first, gpu in _FIRST_GPU_BEYOND.items() if cuda and cuda.below(first))
     usual = _LIKELIEST_GPU.get(case.finding.code)
@@ -186,7 +187,7 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     siblings = [n for n in family if n == name or n in near or not spec_of(n).builds_on]
     kept = {n: f"=={public(p.version)}" for n, p in near.items() if is_cpu or n != name}
     requests = [[Requirement(n, kept.get(n, "")) for n in family]] if kept else []
-    if name not in near and (last := _last_without_gpu(case, name)):
+    if name not in near and (last := _last_without_gpu(case, name, target.machine)):
         requests.append([Requirement(n, f"<={last}" if n == name else "") for n in family])
     requests += ([*map(Requirement, names)] for names in (family, siblings, [name]))
     for own, request in product((target, target._replace(python=None)), requests):
@@ -196,33 +197,56 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     return []
 
 
-def _last_without_gpu(case: Case, name: str) -> Version | None:
+def _last_without_gpu(case: Case, name: str, machine: Machine) -> Version | None:
     """A build that lacks the GPU dates the program, which may not run on a much later release."""
-    is_certain = case.match and message_named(case.match.name).kind == "clear"
-    if case.finding.code != "gpu-too-new" or not (is_certain and capabilities(case.env.machine)):
+    if case.finding.code != "gpu-too-new" or not (case.match and capabilities(machine)):
         return None
-    gpu = max(capabilities(case.env.machine))
+    gpu = max(capabilities(machine))
     old = (row for row in releases(name) if row.cuda and not cuda_supports_gpu(row.cuda, gpu))
     return max((Version(public(row.version).partition(".post")[0]) for row in old), default=None)
 
 
-def pinned(case: Case, pin: str, with_companions: bool = False) -> Fix | None:
-    """That release, with what has to move with it."""
+def pinned(
+    case: Case,
+    pin: str,
+    with_companions: bool = False,
+    *,
+    beside: Sequence[Requirement] = (),
+    never: Sequence[str] = (),
+) -> Fix | None:
+    """That release, with what has to move with it. `never` has ranges of releases to pass over."""
     requirement, target = parse_requirement(pin), _target(case)[0]
     if not (requirement and spec_of(requirement.name).kind == "framework"):
         return None
-    others = (
-        name for name in _family(case, requirement.name) if case.package(name) or with_companions
-    )
-    request = [requirement, *(Requirement(n) for n in others if n != family_name(requirement.name))]
-    solution = None
+    family = family_name(requirement.name)
+    others = (n for n in _family(case, requirement.name) if case.package(n) or with_companions)
+    request = [requirement, *(Requirement(name) for name in others if name != family), *beside]
+
+    def is_excluded(release: Release) -> bool:
+        is_own = family_name(release.name) == family
+        return is_own and any(matches(public(release.version), each) for each in never)
+
+    machines = [target.machine]
     if not target.machine.gpus and (row := architecture(_COMMON_GPU)):
         # Of an old release's builds, one that also serves today's GPUs is the safer choice.
         gpus = (Gpu(row.example, _COMMON_GPU, Evidence("assumed")),)
-        solution = fitting(request, target._replace(machine=replace(target.machine, gpus=gpus)))
-    solution = solution or fitting(request, target)
-    is_known = solution and all(choice.release for choice in solution.choices)
-    return _in_place(case, solution, target) if solution and is_known else None
+        machines.insert(0, replace(target.machine, gpus=gpus))
+    for python, machine in product(dict.fromkeys((target.python, None)), machines):
+        own = target._replace(python=python)
+        solution = fitting(request, own._replace(machine=machine), {}, is_excluded)
+        if solution and all(c.release for c in solution.choices if has_builds(c.name)):
+            is_old = max(solution.pythons, default=_FIRST_RECENT_PYTHON) < _FIRST_RECENT_PYTHON
+            is_elsewhere = python != target.python or (is_old and python is None)
+            fix = new_environment_fix(solution, own) if is_elsewhere else None
+            return _with_pins(fix or _in_place(case, solution, own), beside)
+    return None
+
+
+def _with_pins(fix: Fix, pins: Sequence[Requirement]) -> Fix:
+    (install,) = fix.actions
+    assert isinstance(install, Install)
+    setup = replace(install.setup, pins=(*install.setup.pins, *pins))
+    return replace(fix, actions=(replace(install, setup=setup),))
 
 
 def _is_on_both_systems(release: Release) -> bool:

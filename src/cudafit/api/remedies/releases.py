@@ -2,16 +2,20 @@
 
 from itertools import product
 
+from msgspec.structs import replace
+
 from cudafit.api.remedies import builds
 from cudafit.api.remedies.case import Case
-from cudafit.catalog.history import newest_read
+from cudafit.catalog.facts import Clash, all_rows
+from cudafit.catalog.history import distributions, newest_read, releases_read
 from cudafit.catalog.messages import row_for_raiser
-from cudafit.catalog.specs import spec_of
+from cudafit.catalog.specs import PackageSpec, spec_of
 from cudafit.export.shell import line
 from cudafit.export.steps import pip_of
 from cudafit.model.action import Fix
 from cudafit.model.log_match import LogMatch
 from cudafit.model.ranges import matches, public
+from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 
 
@@ -33,7 +37,11 @@ def other_release(case: Case) -> list[Fix]:
     why = f"is from before {name}" if match.value("imposed") else f"has {name}"
     summary, pip = f"install {library}{wanted}, which {why}", pip_of(case.env)
     plain = Fix(summary, (line(pip.install(library + wanted), case.shell),))
-    fixes = _of_framework(case, match, why) if spec_of(library).kind == "framework" else [plain]
+    spec, fixes = spec_of(library), [plain]
+    if spec.kind == "framework":
+        fixes = _of_framework(case, match, why)
+    elif spec.second_implementation and (until := match.value("until")):
+        fixes = _with_backend(case, spec, Version(until), why) or fixes
     if caller and match.value("until"):
         upgrade = line(pip.install("--upgrade", caller), case.shell)
         fixes.append(Fix(f"upgrade {caller}, which may no longer need {name}", (upgrade,)))
@@ -42,10 +50,11 @@ def other_release(case: Case) -> list[Fix]:
 
 def _range(match: LogMatch) -> str:
     since, until = match.value("since"), match.value("until")
-    if since and not (until or match.value("caller")):
+    library = match.value("library") or ""
+    if since and not (until or match.value("caller")) and library in distributions():
         # A project's own code seldom survives the next major release.
         major = Version(since).major
-        is_past = 0 < major < Version(newest_read(match.value("library") or "")).major
+        is_past = 0 < major < Version(newest_read(library)).major
         until = str(major + 1) if is_past else None
     return ",".join(sign + bound for sign, bound in ((">=", since), ("<", until)) if bound)
 
@@ -61,3 +70,26 @@ def _of_framework(case: Case, match: LogMatch, why: str) -> list[Fix]:
     if planned is None:
         return []
     return [Fix(f"{planned.summary}, which {why}", planned.commands, planned.actions)]
+
+
+def _with_backend(case: Case, spec: PackageSpec, until: Version, why: str) -> list[Fix]:
+    """An earlier release of such a library runs only on the framework of its own time."""
+    assert spec.second_implementation
+    framework, own = spec.backends[0], spec.second_implementation
+    last = max(each for each in map(Version, releases_read(spec.name)) if each < until)
+    # Once it is a part of the framework, the two have the same version.
+    bound = (
+        f"<{own.framework_before}"
+        if last < Version(str(own.before))
+        else f"<{last.major}.{last.minor + 1}"
+    )
+    clashing = [
+        row.versions
+        for row in all_rows(Clash)
+        if (row.package, row.other) == (framework, spec.name)
+        and row.other_versions
+        and matches(str(last), row.other_versions)
+    ]
+    beside = Requirement(spec.name, f"<{until}")
+    planned = builds.pinned(case, framework + bound, beside=(beside,), never=clashing)
+    return [replace(planned, summary=f"{planned.summary}; {beside} {why}")] if planned else []

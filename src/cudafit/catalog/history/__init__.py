@@ -43,8 +43,12 @@ def _heading(distribution: str, line: int) -> list[str]:
     return _text(distribution).split("\n", 3)[line].split()
 
 
+def releases_read(distribution: str) -> list[str]:
+    return _heading(distribution, 1)
+
+
 def newest_read(distribution: str) -> str:
-    return _heading(distribution, 1)[-1]
+    return releases_read(distribution)[-1]
 
 
 def is_base_class(distribution: str, name: str) -> bool:

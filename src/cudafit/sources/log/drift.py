@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from cudafit.catalog import history
 from cudafit.catalog.history import Span
-from cudafit.catalog.messages import distribution_in_log, row_for_raiser
+from cudafit.catalog.messages import distribution_in_log, module_behind, row_for_raiser
 from cudafit.catalog.specs import spec_of
+from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.requirement import normalised
 from cudafit.model.version import Version
+from cudafit.sources.log.lost_names import native_names, python_name
 from cudafit.sources.log.text import Text
 from cudafit.sources.log.tracebacks import Frame, Raised
 
@@ -62,9 +65,16 @@ def name_of_other_release(text: Text, failure: list[Raised], is_quoted: bool) ->
     for line, evidence, frames in said:
         clues = _Clues(text, _caller(frames))
         if wanted := next(_readings(line[:2000], clues), None):
-            values = tuple((key, value) for key, value in _values(wanted, clues) if value)
-            return LogMatch(row_for_raiser("other-release").name, evidence, values)
+            return _as_match(wanted, clues, evidence)
+    # A compiler's error stands far above the exception that ends the build.
+    for span, name, evidence in native_names(text) if failure or is_quoted else ():
+        return _as_match(_Wanted(span, name), _Clues(text, None), evidence)
     return None
+
+
+def _as_match(wanted: _Wanted, clues: _Clues, evidence: Evidence) -> LogMatch:
+    values = tuple((key, value) for key, value in _values(wanted, clues) if value)
+    return LogMatch(row_for_raiser("other-release").name, evidence, values)
 
 
 def call_of_other_release(text: Text) -> LogMatch | None:
@@ -114,6 +124,10 @@ def _readings(line: str, clues: _Clues) -> Iterator[_Wanted]:
         # Before 3.7, Python does not say from which module.
         if source := clues.text.first(rf"from ([\w.]+) import .*\b{found['name']}\b"):
             yield from _in_module(source[1], found["name"])
+    elif found := re.search(rf"\Wmodule\W object has no attribute {_NAME}", line):
+        # Python 2 does not say which module, so the line of source has to.
+        if source := clues.text.first(rf"(?:^|[^\w.])(\w+)((?:\.\w+)*)\.(?-i:{found['name']})\b"):
+            yield from _in_module(module_behind(source[1]) + source[2], found["name"])
     elif found := re.search(_IN_OBJECT, line):
         yield from _in_object(found["owner"], found["name"], clues)
     elif found := re.search(_IN_CALL, line):
@@ -124,7 +138,8 @@ def _in_module(module: str, name: str) -> Iterator[_Wanted]:
     library = normalised(module.partition(".")[0])
     spans = history.spans_of(library, name) if library in history.distributions() else ()
     own = (span for span in spans if span.owner == module and (span.since or span.until))
-    yield from (_Wanted(span, f"{module}.{name}") for span in own)
+    for span in chain(own, python_name(module, name)):
+        yield _Wanted(span, f"{module}.{name}")
 
 
 def _is_telling(name: str) -> bool:

@@ -9,6 +9,8 @@ from cudafit.sources.log.keywords import WORD, needed_words
 from cudafit.sources.log.text import Text
 
 _LOOKS_LIKE_A_FAILURE = re.compile(r"(?i)error|exception|fail|fatal|crash|cannot|could not|unable")
+# With another name in it, such a message has another cause.
+_ABOUT_A_NAME = re.compile(r"keyword argument|no attribute|import name|[Nn]o module named")
 _FEWEST_WORDS, _LEAST_SHARE = 6, 0.75
 _MOST_LINES, _LONGEST_LINE = 40, 600
 
@@ -16,6 +18,7 @@ _MOST_LINES, _LONGEST_LINE = 40, 600
 def nearest_message(text: Text) -> LogMatch | None:
     """Most of a pattern's fixed words have to stand on one line, in their order."""
     failing = [i for i, line in enumerate(text.lines) if _LOOKS_LIKE_A_FAILURE.search(line.text)]
+    failing = [index for index in failing if not _ABOUT_A_NAME.search(text.lines[index].text)]
     rows = signatures()
     wordings = [*_wordings(rows)] if failing else []
     best: tuple[int, int, Signature] | None = None
