@@ -78,11 +78,8 @@ def _with_backend(case: Case, spec: PackageSpec, until: Version, why: str) -> li
     framework, own = spec.backends[0], spec.second_implementation
     last = max(each for each in map(Version, releases_read(spec.name)) if each < until)
     # Once it is a part of the framework, the two have the same version.
-    bound = (
-        f"<{own.framework_before}"
-        if last < Version(str(own.before))
-        else f"<{last.major}.{last.minor + 1}"
-    )
+    is_separate = last < Version(own.before)
+    bound = f"<{own.framework_before}" if is_separate else f"<{last.major}.{last.minor + 1}"
     clashing = [
         row.versions
         for row in all_rows(Clash)

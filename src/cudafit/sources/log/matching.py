@@ -1,12 +1,14 @@
 """Finds the catalog's messages in a text."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import re2
 
-from cudafit.catalog.messages import Message, clues, message_named, run_signs, signatures
+from cudafit.catalog.messages import Message, Signature, clues, message_named, run_signs, signatures
 from cudafit.catalog.specs import frameworks
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
@@ -80,8 +82,9 @@ def all_at_once() -> Any:
 
 
 def read_messages(text: Text) -> Messages:
-    rows = signatures()
-    likely = (rows[index] for index in may_match(tuple(row.written for row in rows), text.data))
+    if not text.lines:
+        return Messages((), (), False)
+    likely = _likely(signatures(), text, text.only("said"))
     hits = ((row, hit) for row in likely for hit in text.find(row.pattern, _MOST_OF_A_ROW))
     own = ((row, hit) for row, hit in hits if hit.voice == "said" or not row.is_paraphrase)
     real = ((row, hit) for row, hit in own if not _ADVICE.search(hit.before(80)))
@@ -101,12 +104,21 @@ def read_messages(text: Text) -> Messages:
     return Messages(tuple(found.values()), tuple(hit.evidence() for hit in last), bool(failing))
 
 
+def _likely(rows: tuple[Signature, ...], text: Text, said: Text) -> Iterator[Signature]:
+    """Compiling is what takes the time, so a paraphrase is tried only if a person has its words."""
+    for is_paraphrase, own in groupby(rows, key=lambda row: row.is_paraphrase):
+        alike, source = [*own], said if is_paraphrase else text
+        if source.lines:
+            written = tuple(row.written for row in alike)
+            yield from (alike[index] for index in may_match(written, source.data))
+
+
 def with_clues(text: Text, messages: Messages) -> Messages:
     """A line that holds a known message gives no clue."""
-    rows, found, more = clues(), {match.name for match in messages.log_matches}, []
+    found, more = {match.name for match in messages.log_matches}, []
     known = {m.evidence.line for m in messages.log_matches if _explains_its_line(m)}
     said = own_words(text)
-    for row in (rows[i] for i in may_match(tuple(row.written for row in rows), text.data)):
+    for row in _likely(clues(), text, said):
         hits = (said if row.is_paraphrase else text).find(row.pattern, _MOST_OF_A_ROW)
         real = (h for h in hits if h.number not in known and not _SUPPOSED.search(h.before(80)))
         if row.message.name not in found and (hit := next(real, None)):

@@ -19,7 +19,7 @@ def nearest_message(text: Text) -> LogMatch | None:
     """Most of a pattern's fixed words have to stand on one line, in their order."""
     failing = [i for i, line in enumerate(text.lines) if _LOOKS_LIKE_A_FAILURE.search(line.text)]
     failing = [index for index in failing if not _ABOUT_A_NAME.search(text.lines[index].text)]
-    rows = signatures()
+    rows = tuple(row for row in signatures() if not row.is_paraphrase)
     wordings = [*_wordings(rows)] if failing else []
     best: tuple[int, int, Signature] | None = None
     for index in failing[-_MOST_LINES:]:
@@ -38,7 +38,7 @@ def _wordings(rows: tuple[Signature, ...]) -> Iterator[tuple[Signature, list[str
     """A row whose words take values from the message needs an exact match."""
     alternatives = needed_words(tuple(row.written for row in rows))
     for row, own in zip(rows, alternatives, strict=True):
-        is_failure = row.message.kind in ("clear", "vague") and not row.is_paraphrase
+        is_failure = row.message.kind in ("clear", "vague")
         if is_failure and "(?P<" not in row.written:
             yield from ((row, wording) for wording in own if len(wording) >= _FEWEST_WORDS)
 
