@@ -207,3 +207,32 @@ def test_a_message_about_another_argument_is_not_a_retyped_one():
 )
 def test_the_subject_of_a_complaint_is_the_last_resort(text, code):
     assert next((each["code"] for each in errors(text)), None) == code
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "I get: LlamaDecoderLayer.__init__() "
+            "missing 1 required positional argument: 'layer_idx'",
+            "'transformers<4.36'",
+        ),
+        (
+            "I get an import error here:\n"
+            "from transformers.models.opt.modeling_opt import _expand_mask",
+            ",<4.35'",
+        ),
+        (
+            "I have keras 2.2.5, and module 'keras.backend' has no attribute 'image_dim_ordering'",
+            "keras==2.2.0",
+        ),
+        ("I get: 'DiagonalGaussianDistribution' object has no attribute 'rows'", "the diffusers"),
+        ("It crashes for me. I don't have this problem with peft 0.12.0.", "peft==0.12.0"),
+    ],
+)
+def test_a_weaker_sign_of_another_release_still_names_it(text, words):
+    assert words in first_fix(text)
+
+
+def test_a_pin_that_is_called_wrong_is_not_offered():
+    assert not errors("Pinning peft==0.12.0 is wrong, as I found out.")

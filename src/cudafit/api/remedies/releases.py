@@ -33,7 +33,7 @@ def other_release(case: Case) -> list[Fix]:
         )
         return [Fix(summary)]
     if present and present.version and matches(public(present.version), wanted):
-        return []
+        return _first_of_its_minor(case, match, Version(public(present.version)))
     why = f"is from before {name}" if match.value("imposed") else f"has {name}"
     summary, pip = f"install {library}{wanted}, which {why}", pip_of(case.env)
     plain = Fix(summary, (line(pip.install(library + wanted), case.shell),))
@@ -46,6 +46,18 @@ def other_release(case: Case) -> list[Fix]:
         upgrade = line(pip.install("--upgrade", caller), case.shell)
         fixes.append(Fix(f"upgrade {caller}, which may no longer need {name}", (upgrade,)))
     return fixes
+
+
+def _first_of_its_minor(case: Case, match: LogMatch, present: Version) -> list[Fix]:
+    """The history has only each minor release's first wheel, so a patch may have lost the name."""
+    library, until, minor = match.value("library") or "", match.value("until"), present.cut(2)
+    if not until or library not in distributions() or spec_of(library).kind == "framework":
+        return []
+    last = max(each for each in map(Version, releases_read(library)) if each < Version(until))
+    if match.value("imposed") or last != minor or not any(present.parts[2:]):
+        return []
+    install = line(pip_of(case.env).install(f"{library}=={minor}.0"), case.shell)
+    return [Fix(f"install {library} {minor}.0, which has {match.value('name')}", (install,))]
 
 
 def _range(match: LogMatch) -> str:

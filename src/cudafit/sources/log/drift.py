@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cudafit.catalog import history
 from cudafit.catalog.history import Span
 from cudafit.catalog.messages import distribution_in_log, module_behind, row_for_raiser
@@ -17,7 +19,10 @@ from cudafit.sources.log.lost_names import native_names, python_name
 from cudafit.sources.log.text import Text
 from cudafit.sources.log.tracebacks import Frame, Raised
 
-_SIGNS = r"has no attribute|cannot import name|no module named|get attribute|unexpected keyword"
+_SIGNS = (
+    r"has no attribute|cannot import name|no module named|get attribute|unexpected keyword"
+    r"|required positional"
+)
 _NAME = r"\W{0,2}(?P<name>\w+)"
 _IN_MODULE = (
     rf"module \W?(?P<module>[\w.]+)\W? has no attribute {_NAME}",
@@ -28,12 +33,15 @@ _IN_MODULE = (
 _IN_OBJECT = rf"(?P<owner>\w+)\W?(?: object)? has no attribute {_NAME}"
 _CALLED = r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\W{0,2}\(\)"
 _IN_CALL = rf"{_CALLED} got an unexpected keyword argument {_NAME}"
+_NOT_GIVEN = rf"{_CALLED} missing \d+ required positional arguments?: {_NAME}"
+_IMPORT = r"^\W*from (\w+(?:\.\w+)*) import (\w+)"
 _TOO_MANY_ARGUMENTS = (
     r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
 )
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
+_MOST_IMPORTS = 20
 
 
 class _Wanted(NamedTuple):
@@ -91,6 +99,16 @@ def call_of_other_release(text: Text) -> LogMatch | None:
     return None
 
 
+def import_of_other_release(text: Text) -> LogMatch | None:
+    """A person may quote the import that fails, and not its exception."""
+    if not text.first(r"import ?error|fail\w* (?:to )?import|import\w* fail|can\W?n?o?t import"):
+        return None
+    for hit in text.find(_IMPORT, _MOST_IMPORTS):
+        for wanted in (each for each in _in_module(hit[1], hit[2]) if each.span.until):
+            return replace(_as_match(wanted, _Clues(text, None), hit.evidence()), is_clue=True)
+    return None
+
+
 def _caller(frames: tuple[Frame, ...]) -> str | None:
     own = (frame for frame in reversed(frames) if frame.is_own or frame.package)
     frame = next((each for each in own if not _RELAYS.fullmatch(each.function)), None)
@@ -132,6 +150,12 @@ def _readings(line: str, clues: _Clues) -> Iterator[_Wanted]:
         yield from _in_object(found["owner"], found["name"], clues)
     elif found := re.search(_IN_CALL, line):
         yield from _in_call(found["owner"], found["function"], found["name"], clues)
+    elif (found := re.search(_NOT_GIVEN, line)) and found["owner"]:
+        # The library has given its own method a further argument.
+        method, name = f"{found['owner']}.{found['function']}()", found["name"]
+        spans = (span for each in clues.libraries() for span in history.spans_of(each, name))
+        added = (span for span in spans if span.owner == method and span.since)
+        yield from (_Wanted(span, name, True) for span in added)
 
 
 def _in_module(module: str, name: str) -> Iterator[_Wanted]:

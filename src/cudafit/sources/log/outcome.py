@@ -12,9 +12,13 @@ from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.run import Run
 from cudafit.sources.log.blame import blamed
-from cudafit.sources.log.drift import call_of_other_release, name_of_other_release
+from cudafit.sources.log.drift import (
+    call_of_other_release,
+    import_of_other_release,
+    name_of_other_release,
+)
 from cudafit.sources.log.matching import Messages, read_messages, with_clues
-from cudafit.sources.log.quoted import quoted_mismatch
+from cudafit.sources.log.quoted import lost_attribute, quoted_mismatch
 from cudafit.sources.log.signs import (
     gpu_shown,
     last_cell,
@@ -83,7 +87,7 @@ def read_outcome(
     if is_quoted:
         messages = with_clues(output, messages)
         is_clear = any(message_named(m.name).kind == "clear" for m in messages.log_matches)
-        if not is_clear and (call := call_of_other_release(output) or quoted_mismatch(output)):
+        if not is_clear and (call := _loose_mismatch(output, failure, bool(drifted))):
             messages = messages._replace(log_matches=(call, *messages.log_matches))
     elif failure:
         last = failure[-1].line
@@ -94,6 +98,14 @@ def read_outcome(
     frames = reversed(failure[0].frames) if failure else ()
     packages = tuple(dict.fromkeys(filter(None, (frame.package for frame in frames))))
     return Outcome(Run(gpu, listed_gpu, work, ending or beside.failure, packages), messages)
+
+
+def _loose_mismatch(output: Text, failure: list[Raised], has_name: bool) -> LogMatch | None:
+    """The best of the weaker signs that a library is of another release than the code expects."""
+    found = call_of_other_release(output) or quoted_mismatch(output)
+    if found or has_name:
+        return found
+    return import_of_other_release(output) or lost_attribute(output, failure)
 
 
 def _words(raised: Raised) -> str:

@@ -4,10 +4,14 @@ import re
 import sys
 from collections.abc import Iterator
 
+from cudafit.catalog import history
 from cudafit.catalog.messages import distribution_in_log, module_behind
+from cudafit.catalog.specs import spec_of
 from cudafit.model.log_match import LogMatch
+from cudafit.model.requirement import normalised
 from cudafit.sources.log.blame import out_of_step
 from cudafit.sources.log.text import Text
+from cudafit.sources.log.tracebacks import Raised
 
 _MISSING = (
     r"cannot import name \W?(?P<name>\w+)(?:\W? from \W?(?P<module>\w+))?"
@@ -15,6 +19,9 @@ _MISSING = (
     r"|\Wmodule\W object has no attribute \W?(?P<attribute>\w+)"
     r"|no module named \W?(?P<parent>\w+)\.\w"
 )
+# A shorter name may be that of anybody's class.
+_ON_AN_OBJECT = r"\b((?-i:[A-Z])\w{14,})\W? object has no attribute"
+_BUILT_IN = re.compile(r"'(?:NoneType|[a-z.]+|Tensor)' object")
 _MOST_LINES = 5
 
 
@@ -27,6 +34,22 @@ def quoted_mismatch(text: Text) -> LogMatch | None:
         owner = next((each for each in owners if _is_a_library(text, each)), None)
         if owner and "circular" not in hit.line and "partially" not in hit.line:
             return out_of_step(owner, hit.evidence())
+    return None
+
+
+def lost_attribute(text: Text, failure: list[Raised]) -> LogMatch | None:
+    """An attribute that a library's own line misses, or that an object of its class lacks."""
+    for raised in (each for each in failure if each.name == "AttributeError"):
+        modules = [frame.package for frame in reversed(raised.frames) if frame.package]
+        above = (each for each in modules if spec_of(normalised(each)).kind != "framework")
+        is_inside = raised.frames and raised.frames[-1].package
+        # An object of a built-in type is more often the wrong argument.
+        if is_inside and not _BUILT_IN.match(raised.message) and (module := next(above, None)):
+            return out_of_step(module, raised.evidence)
+    for hit in text.find(_ON_AN_OBJECT, _MOST_LINES):
+        homes = [each for each in history.distributions() if history.has_class(each, hit[1])]
+        if len(homes) == 1 and spec_of(homes[0]).kind != "framework":
+            return out_of_step(homes[0].replace("-", "_"), hit.evidence())
     return None
 
 
