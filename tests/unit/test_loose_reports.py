@@ -227,6 +227,11 @@ def test_the_subject_of_a_complaint_is_the_last_resort(text, code):
             "keras==2.2.0",
         ),
         ("I get: 'DiagonalGaussianDistribution' object has no attribute 'rows'", "the diffusers"),
+        ("I get: No module named 'pytorch_lightning.utilities.distributed'", ",<2.0'"),
+        (
+            "I get: 'OwnConfig' object has no attribute 'forced_bos_token_id' with transformers",
+            "'transformers>=4.4,",
+        ),
         ("It crashes for me. I don't have this problem with peft 0.12.0.", "peft==0.12.0"),
     ],
 )

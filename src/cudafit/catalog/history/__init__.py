@@ -6,6 +6,7 @@ the names. An owner is a module, a class, or a function, whose names are its key
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -58,6 +59,12 @@ def is_base_class(distribution: str, name: str) -> bool:
 def has_class(distribution: str, name: str) -> bool:
     text = _text(distribution)
     return f"\n{name}\t" in text or f"\n{name}." in text or any(spans_of(distribution, name))
+
+
+def names_lost(distribution: str, module: str) -> Counter[str]:
+    """How many of the module's public names each release was the first to lack."""
+    rows = re.findall(rf"\n{re.escape(module)}\t[^\t]*\t([^\t]*)\t(.*)", _text(distribution))
+    return Counter(until for until, names in rows for name in names.split() if name[0] != "_")
 
 
 def spans_of(distribution: str, name: str) -> Iterator[Span]:

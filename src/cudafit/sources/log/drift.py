@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -131,7 +131,7 @@ def _readings(line: str, clues: _Clues) -> Iterator[_Wanted]:
     found = next(filter(None, (re.search(pattern, line) for pattern in _IN_MODULE)), None)
     if found:
         module, name = found["module"].rstrip("."), found["name"]
-        yield from _in_module(module, name)
+        yield from (_while_whole(each, clues) for each in _in_module(module, name))
         library = normalised(module)
         is_class = name[0].isupper() and spec_of(library).kind != "framework"
         is_read = library in history.distributions()
@@ -166,6 +166,20 @@ def _in_module(module: str, name: str) -> Iterator[_Wanted]:
         yield _Wanted(span, f"{module}.{name}")
 
 
+def _while_whole(wanted: _Wanted, clues: _Clues) -> _Wanted:
+    """A module may be emptied one release before it is removed, which is then no use either."""
+    span, module = wanted.span, wanted.name
+    if not span.until or span.distribution not in history.distributions():
+        return wanted
+    if source := clues.text.first(rf"from {re.escape(module)} import \(?(\w+)"):
+        return next((each for each in _in_module(module, source[1]) if each.span.until), wanted)
+    steps = set(pairwise(history.releases_read(span.distribution)))
+    for until, _ in history.names_lost(span.distribution, module).most_common(1):
+        if until != span.since and (until, span.until) in steps:
+            return wanted._replace(span=span._replace(until=until))
+    return wanted
+
+
 def _is_telling(name: str) -> bool:
     """A short word may be anything's, so it counts only with its own class."""
     return "_" in name.strip("_") or len(name) >= _SHORTEST_TELLING_NAME
@@ -183,6 +197,8 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
         # A framework's objects are saved whole, and come back without what was added since.
         is_saved = spec_of(span.distribution).kind == "framework"
         is_likely = clues.caller is None and span.is_set_on_instance and (is_foreign or is_saved)
+        # With no caller to go by, a name that the library has dropped is missed for that reason.
+        is_likely = is_likely and not span.until
         is_asked = clues.caller == span.distribution and (is_foreign or span.is_set_on_instance)
         is_in_use = is_saved or clues.names(span.distribution) or is_distinct
         may_be_inherited = clues.caller or is_foreign or not span.is_set_on_instance
