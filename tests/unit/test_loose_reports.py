@@ -168,4 +168,76 @@ def test_a_name_that_many_libraries_override_blames_none_of_them():
 
 
 def test_a_cuda_library_that_is_not_found_is_no_sign_of_a_cpu_build():
-    assert not errors("My build fails to find the CUDA headers.")
+    assert errors("My build fails to find the CUDA headers.")[0]["code"] == "toolkit-mismatch"
+
+
+@pytest.mark.parametrize(
+    ("exception", "words"),
+    [
+        ("ImportError: cannot import name 'compare_mse' from 'skimage.measure'", "image<0.18"),
+        ("AttributeError: module 'triton.language' has no attribute 'cumsum'", "triton>=2.1"),
+        ("AttributeError: module 'tensorflow' has no attribute 'AUTO_REUSE'", "Python 3.7"),
+        ("ModuleNotFoundError: No module named 'keras.engine'", "'numpy<2' 'keras<2.13'"),
+        ("RuntimeError: cublas runtime error : the GPU program failed to execute", "torch==1.12"),
+    ],
+)
+def test_the_fix_is_a_release_of_the_programs_own_time(exception, words):
+    assert words in first_fix(traceback("demo.py", exception))
+
+
+def test_a_header_that_a_framework_has_dropped_leads_to_its_last_release():
+    text = "I get this:\nops.cpp:3:10: fatal error: TH/THRandom.h: No such file or directory"
+    assert errors(text)[0]["code"] == "package-mismatch"
+
+
+def test_a_message_about_another_argument_is_not_a_retyped_one():
+    text = "I get this error: __init__() got an unexpected keyword argument 'colour'"
+    assert "cudafit setup" in first_fix(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("RTX 3090\n\nI made the given environment, and the code gets stuck.", "gpu-too-new"),
+        ("RTX 3090\n\nI wonder how long the training takes.", None),
+        ("RTX 3090\n\nI get an error: CUDA out of memory. Tried to allocate", "out-of-memory"),
+        ("Which timm version?\n\nI get many errors.", "package-mismatch"),
+        ("Which timm version?\n\nI want to cite it.", None),
+    ],
+)
+def test_the_subject_of_a_complaint_is_the_last_resort(text, code):
+    assert next((each["code"] for each in errors(text)), None) == code
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "I get: LlamaDecoderLayer.__init__() "
+            "missing 1 required positional argument: 'layer_idx'",
+            "'transformers<4.36'",
+        ),
+        (
+            "I get an import error here:\n"
+            "from transformers.models.opt.modeling_opt import _expand_mask",
+            ",<4.35'",
+        ),
+        (
+            "I have keras 2.2.5, and module 'keras.backend' has no attribute 'image_dim_ordering'",
+            "keras==2.2.0",
+        ),
+        ("I get: 'DiagonalGaussianDistribution' object has no attribute 'rows'", "the diffusers"),
+        ("I get: No module named 'pytorch_lightning.utilities.distributed'", ",<2.0'"),
+        (
+            "I get: 'OwnConfig' object has no attribute 'forced_bos_token_id' with transformers",
+            "'transformers>=4.4,",
+        ),
+        ("It crashes for me. I don't have this problem with peft 0.12.0.", "peft==0.12.0"),
+    ],
+)
+def test_a_weaker_sign_of_another_release_still_names_it(text, words):
+    assert words in first_fix(text)
+
+
+def test_a_pin_that_is_called_wrong_is_not_offered():
+    assert not errors("Pinning peft==0.12.0 is wrong, as I found out.")

@@ -2,19 +2,27 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from cudafit.catalog import history
 from cudafit.catalog.history import Span
-from cudafit.catalog.messages import distribution_in_log, row_for_raiser
+from cudafit.catalog.messages import distribution_in_log, module_behind, row_for_raiser
 from cudafit.catalog.specs import spec_of
+from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.requirement import normalised
 from cudafit.model.version import Version
+from cudafit.sources.log.lost_names import native_names, python_name
 from cudafit.sources.log.text import Text
 from cudafit.sources.log.tracebacks import Frame, Raised
 
-_SIGNS = r"has no attribute|cannot import name|no module named|get attribute|unexpected keyword"
+_SIGNS = (
+    r"has no attribute|cannot import name|no module named|get attribute|unexpected keyword"
+    r"|required positional"
+)
 _NAME = r"\W{0,2}(?P<name>\w+)"
 _IN_MODULE = (
     rf"module \W?(?P<module>[\w.]+)\W? has no attribute {_NAME}",
@@ -25,12 +33,15 @@ _IN_MODULE = (
 _IN_OBJECT = rf"(?P<owner>\w+)\W?(?: object)? has no attribute {_NAME}"
 _CALLED = r"(?:(?P<owner>\w+)\.)?(?P<function>\w+)\W{0,2}\(\)"
 _IN_CALL = rf"{_CALLED} got an unexpected keyword argument {_NAME}"
+_NOT_GIVEN = rf"{_CALLED} missing \d+ required positional arguments?: {_NAME}"
+_IMPORT = r"^\W*from (\w+(?:\.\w+)*) import (\w+)"
 _TOO_MANY_ARGUMENTS = (
     r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
 )
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
+_MOST_IMPORTS = 20
 
 
 class _Wanted(NamedTuple):
@@ -62,9 +73,16 @@ def name_of_other_release(text: Text, failure: list[Raised], is_quoted: bool) ->
     for line, evidence, frames in said:
         clues = _Clues(text, _caller(frames))
         if wanted := next(_readings(line[:2000], clues), None):
-            values = tuple((key, value) for key, value in _values(wanted, clues) if value)
-            return LogMatch(row_for_raiser("other-release").name, evidence, values)
+            return _as_match(wanted, clues, evidence)
+    # A compiler's error stands far above the exception that ends the build.
+    for span, name, evidence in native_names(text) if failure or is_quoted else ():
+        return _as_match(_Wanted(span, name), _Clues(text, None), evidence)
     return None
+
+
+def _as_match(wanted: _Wanted, clues: _Clues, evidence: Evidence) -> LogMatch:
+    values = tuple((key, value) for key, value in _values(wanted, clues) if value)
+    return LogMatch(row_for_raiser("other-release").name, evidence, values)
 
 
 def call_of_other_release(text: Text) -> LogMatch | None:
@@ -78,6 +96,16 @@ def call_of_other_release(text: Text) -> LogMatch | None:
         if len(libraries := sure or homes) == 1:
             name = row_for_raiser("other-signature").name
             return LogMatch(name, hit.evidence(), (("library", libraries[0]),), is_clue=True)
+    return None
+
+
+def import_of_other_release(text: Text) -> LogMatch | None:
+    """A person may quote the import that fails, and not its exception."""
+    if not text.first(r"import ?error|fail\w* (?:to )?import|import\w* fail|can\W?n?o?t import"):
+        return None
+    for hit in text.find(_IMPORT, _MOST_IMPORTS):
+        for wanted in (each for each in _in_module(hit[1], hit[2]) if each.span.until):
+            return replace(_as_match(wanted, _Clues(text, None), hit.evidence()), is_clue=True)
     return None
 
 
@@ -103,7 +131,7 @@ def _readings(line: str, clues: _Clues) -> Iterator[_Wanted]:
     found = next(filter(None, (re.search(pattern, line) for pattern in _IN_MODULE)), None)
     if found:
         module, name = found["module"].rstrip("."), found["name"]
-        yield from _in_module(module, name)
+        yield from (_while_whole(each, clues) for each in _in_module(module, name))
         library = normalised(module)
         is_class = name[0].isupper() and spec_of(library).kind != "framework"
         is_read = library in history.distributions()
@@ -114,17 +142,42 @@ def _readings(line: str, clues: _Clues) -> Iterator[_Wanted]:
         # Before 3.7, Python does not say from which module.
         if source := clues.text.first(rf"from ([\w.]+) import .*\b{found['name']}\b"):
             yield from _in_module(source[1], found["name"])
+    elif found := re.search(rf"\Wmodule\W object has no attribute {_NAME}", line):
+        # Python 2 does not say which module, so the line of source has to.
+        if source := clues.text.first(rf"(?:^|[^\w.])(\w+)((?:\.\w+)*)\.(?-i:{found['name']})\b"):
+            yield from _in_module(module_behind(source[1]) + source[2], found["name"])
     elif found := re.search(_IN_OBJECT, line):
         yield from _in_object(found["owner"], found["name"], clues)
     elif found := re.search(_IN_CALL, line):
         yield from _in_call(found["owner"], found["function"], found["name"], clues)
+    elif (found := re.search(_NOT_GIVEN, line)) and found["owner"]:
+        # The library has given its own method a further argument.
+        method, name = f"{found['owner']}.{found['function']}()", found["name"]
+        spans = (span for each in clues.libraries() for span in history.spans_of(each, name))
+        added = (span for span in spans if span.owner == method and span.since)
+        yield from (_Wanted(span, name, True) for span in added)
 
 
 def _in_module(module: str, name: str) -> Iterator[_Wanted]:
     library = normalised(module.partition(".")[0])
     spans = history.spans_of(library, name) if library in history.distributions() else ()
     own = (span for span in spans if span.owner == module and (span.since or span.until))
-    yield from (_Wanted(span, f"{module}.{name}") for span in own)
+    for span in chain(own, python_name(module, name)):
+        yield _Wanted(span, f"{module}.{name}")
+
+
+def _while_whole(wanted: _Wanted, clues: _Clues) -> _Wanted:
+    """A module may be emptied one release before it is removed, which is then no use either."""
+    span, module = wanted.span, wanted.name
+    if not span.until or span.distribution not in history.distributions():
+        return wanted
+    if source := clues.text.first(rf"from {re.escape(module)} import \(?(\w+)"):
+        return next((each for each in _in_module(module, source[1]) if each.span.until), wanted)
+    steps = set(pairwise(history.releases_read(span.distribution)))
+    for until, _ in history.names_lost(span.distribution, module).most_common(1):
+        if until != span.since and (until, span.until) in steps:
+            return wanted._replace(span=span._replace(until=until))
+    return wanted
 
 
 def _is_telling(name: str) -> bool:
@@ -144,6 +197,8 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
         # A framework's objects are saved whole, and come back without what was added since.
         is_saved = spec_of(span.distribution).kind == "framework"
         is_likely = clues.caller is None and span.is_set_on_instance and (is_foreign or is_saved)
+        # With no caller to go by, a name that the library has dropped is missed for that reason.
+        is_likely = is_likely and not span.until
         is_asked = clues.caller == span.distribution and (is_foreign or span.is_set_on_instance)
         is_in_use = is_saved or clues.names(span.distribution) or is_distinct
         may_be_inherited = clues.caller or is_foreign or not span.is_set_on_instance
