@@ -234,6 +234,7 @@ def _in_any_language(pattern: str) -> str:
     return pattern
 
 
+@cache
 def _loosened(pattern: str) -> str:
     """A space stands for any white space, so that a wrapped line still matches."""
     spaces = {" ": r"\s+", " +": r"\s+", " *": r"\s*", " ?": r"\s*"}

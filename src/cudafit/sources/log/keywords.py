@@ -4,6 +4,7 @@ That takes a tenth of the time of compiling them all, which an ordinary log woul
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -24,6 +25,18 @@ def needed_words(patterns: tuple[str, ...]) -> list[list[list[str]]]:
 def may_match(patterns: tuple[str, ...], data: bytes) -> Sequence[int]:
     """The places of the patterns, in RE2's syntax and ignoring case, that are worth trying."""
     vocabulary = " ".join({*WORD.findall(data.lower().decode("latin-1"))})
-    has = vocabulary.__contains__
-    needed = enumerate(needed_words(patterns))
-    return [index for index, own in needed if any(all(map(has, words)) for words in own)]
+    has, found = vocabulary.__contains__, []
+    for first, alternatives in _by_longest_word(patterns).items():
+        if has(first):
+            found += (index for index, words in alternatives if all(map(has, words)))
+    return sorted({*found})
+
+
+@cache
+def _by_longest_word(patterns: tuple[str, ...]) -> dict[str, list[tuple[int, list[str]]]]:
+    """The longest is the likeliest to be absent, which spares looking for the others."""
+    found = defaultdict(list)
+    for index, own in enumerate(needed_words(patterns)):
+        for words in own:
+            found[max(words, key=len, default="")].append((index, words))
+    return found
