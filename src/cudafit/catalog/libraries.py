@@ -52,13 +52,42 @@ class Withdrawn(Row, frozen=True, kw_only=True):
 
     name: str
     versions: str = ""
+    pythons: str = ""
+    """Those on which it fails. Older ones have only tools that still accept it."""
     what: str
     """It follows the name in a sentence."""
     instead: str
     is_certain: bool = True
     """False if only some releases of pip refuse it, which does not bear on a lock file."""
+    is_only_unbuildable: bool = False
+    """The index has its source, which older tools can build, so a plan keeps it."""
     successor: str = ""
     """The package that a plan takes in its place."""
+
+
+class WheelSpans(Row, frozen=True, kw_only=True):
+    """For each Python, the runs of releases that have a wheel for Linux on x86-64."""
+
+    name: str
+    by_python: dict[str, tuple[tuple[str, str], ...]]
+
+
+class Changed(Row, frozen=True, kw_only=True):
+    """Something that old code does, and that can fail on a framework's later releases."""
+
+    package: str
+    what: str
+    pattern: str = ""
+    """It is searched for in each statement."""
+    example: str
+    error: str = ""
+    """How the example ends on the release that `source` names."""
+    versions: str = ""
+    """Those on which it is known to work still."""
+    is_for_some_inputs: bool = False
+    """It works on most inputs, so it raises no doubt in a branch that may never run."""
+    still_accepted: tuple[str, ...] = ()
+    """Keywords that have left the signatures, and that work all the same."""
 
 
 @cache
@@ -97,3 +126,12 @@ def library_releases(name: str) -> tuple[LibraryRelease, ...]:
 @cache
 def withdrawn() -> dict[str, Withdrawn]:
     return {row.name: row for row in load("withdrawn", Withdrawn)}
+
+
+@cache
+def wheel_spans() -> dict[str, WheelSpans]:
+    return {row.name: row for row in load("wheel_spans", WheelSpans)}
+
+
+def changed_behaviour() -> tuple[Changed, ...]:
+    return load("changed", Changed)

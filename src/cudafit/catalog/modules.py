@@ -7,7 +7,7 @@ from functools import cache
 import msgspec
 
 from cudafit.catalog.specs import specs
-from cudafit.catalog.tables import CATALOG, load
+from cudafit.catalog.tables import CATALOG, Row, load
 
 FILE = CATALOG / "modules.tsv"
 STANDARD_LIBRARY = "python"
@@ -17,6 +17,11 @@ STANDARD_LIBRARY = "python"
 class _Usual(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     module: str
     distribution: str
+
+
+class _Wrapper(Row, frozen=True, kw_only=True):
+    module: str
+    imports: str
 
 
 def cells_of(line: str) -> list[str]:
@@ -83,6 +88,13 @@ def top_level(name: str) -> str:
     while rest and module in _namespaces():
         module += f".{rest.pop(0)}"
     return module
+
+
+@cache
+def imported_with(name: str) -> tuple[str, ...]:
+    """Its top-level module, and any that it imports although its package does not require it."""
+    rows = (row for row in load("wrappers", _Wrapper) if f"{name}.".startswith(f"{row.module}."))
+    return (top_level(name), *(row.imports for row in rows))
 
 
 def distributions_of(module: str) -> tuple[str, ...]:

@@ -44,6 +44,8 @@ class Written(NamedTuple):
     """Its index has no such release."""
     not_understood: tuple[Dependency, ...] = ()
     python_is_stated: bool = False
+    has_wheels: bool = False
+    """Each of its GPU packages has one for that Python."""
 
     def version(self, name: str) -> str | None:
         own = (p.version for p in self.environment.packages if family_name(p.name) == name)
@@ -70,7 +72,7 @@ def as_written(
     # The user is taken to choose a Python for which the project's pins have wheels.
     for python in pythons:
         found, installs = _for_python(choice, target._replace(python=python), used)
-        tries.append(found._replace(python_is_stated=len(allowed) == 1))
+        tries.append(found._replace(python_is_stated=len(allowed) == 1, has_wheels=installs))
         if installs:
             return tries[-1]
     return tries[0]
@@ -233,6 +235,12 @@ def _installs(package: Package, target: Target) -> bool:
     )
 
 
+def omits_its_framework(package: Package) -> bool:
+    """Its metadata does not say which framework it needs, so pip takes it beside any."""
+    ranges = spec_of(package.name).unstated_requirements
+    return package.installer != "conda" and any(matches(package.version, r) for r in ranges)
+
+
 def _consistent(options: dict[str, list[Package]], machine: Machine) -> dict[str, Package] | None:
     """The newest of each that the others allow. An extension decides for its framework."""
     names = sorted(options, key=lambda name: (len(options[name]) > 1, not spec_of(name).builds_on))
@@ -240,6 +248,7 @@ def _consistent(options: dict[str, list[Package]], machine: Machine) -> dict[str
 
     def allows(one: Package, other: Package) -> bool:
         need = brought_by(one, machine).get(family_name(other.name))
+        need = None if omits_its_framework(one) else need
         is_alike = one.installer == other.installer == "conda"
         wanted = need and (public(need.specifier) if is_alike else need.specifier)
         cudas = {each.build.cuda for each in (one, other) if each.build and each.build.cuda}

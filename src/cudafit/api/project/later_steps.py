@@ -37,11 +37,20 @@ def replacement_of(project: Project, written: Written, target: Target) -> Replac
     if matches("999", pinned := public(first.requirement.specifier)):
         return None
     target = target._replace(python=written.environment.python.version)
+    listed = {each.name for each in own}
     for later in own[own.index(first) + 1 :] if first in own else ():
         if later.channels or _is_same_step(project, first, later):
             continue
         release, needs = _newest(later.requirement, target)
         need = next((each for each in needs if each.name == name), None)
+        if need is None or overlap(need.specifier, pinned):
+            # What it brings may need another framework, unless that was installed before.
+            below = [r for r in needs if _goes_with(r.name, name) and r.name not in listed]
+            if not below:
+                continue
+            later = replace(later, requirement=replace(below[0], origin=later.requirement.origin))
+            release, needs = _newest(later.requirement, target)
+            need = next((each for each in needs if each.name == name), None)
         if need is None or overlap(need.specifier, pinned):
             continue
         step = [*_step_of(project, later, own)]

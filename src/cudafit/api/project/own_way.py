@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudafit.api.project.drift.wheels import pythons_with_wheels
 from cudafit.api.project.later_steps import replacement_of
 from cudafit.catalog.installing import channel_of
+from cudafit.catalog.libraries import library_releases
 from cudafit.catalog.lookup import build_for_pin
+from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.compat.cuda import driver_cuda_version, nvcc_matches
 from cudafit.compat.images import uses_compat_driver
@@ -18,6 +21,7 @@ from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap, Location
 from cudafit.model.machine import Driver, Tool
 from cudafit.model.manifest import Choice, Dependency, Installation, Stage
+from cudafit.model.package import Package
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
 from cudafit.model.project import Project
@@ -26,7 +30,7 @@ from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.resolve.served import has_sites
-from cudafit.resolve.written import Written, as_written
+from cudafit.resolve.written import Written, as_written, omits_its_framework
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import CodeNeedsOtherVersion, unmet
 from cudafit.rules.project.installation import (
@@ -90,6 +94,7 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
         if (found := _judged(env, project, way, choice, target)).passes:
             gaps = [*_left_to_the_reader(env, project, way, found, target)]
             gaps += _of_conda(project, way, found.written)
+            gaps += _of_idle_packages(project, found)
             later = _replaced_later(env, project, way, found.written, target)
             return found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
         first = first or found
@@ -137,6 +142,16 @@ def _of_conda(project: Project, way: Installation, written: Written) -> Iterator
                 yield Gap(f"{text}and {way.path} does not rule that out.", "package")
 
 
+def _of_idle_packages(project: Project, own_way: OwnWay) -> Iterator[Gap]:
+    """A library may import a package merely because it is installed."""
+    unfit = {p.problem.subject for p in own_way.problems if isinstance(p, WrittenBuildDoesNotFit)}
+    importers = [name for name in project.libraries if library_releases(name)[0].made_for]
+    for package in own_way.written.environment.packages if importers else ():
+        if package.name in unfit and _is_idle(package, project, own_way.written):
+            text = f"pip takes {package}, which cannot be imported here. Whether {importers[0]} "
+            yield Gap(f"{text}imports it is not known.", "package")
+
+
 def _replaced_later(
     env: Environment, project: Project, way: Installation, written: Written, target: Target
 ) -> Iterator[Problem]:
@@ -154,12 +169,25 @@ def _replaced_later(
             yield LaterStepReplacesFramework(*facts, version, stale)
 
 
+def _written(project: Project, choice: Choice, target: Target, code_runs_on: str) -> Written:
+    """For a Python on which the other pins have wheels too, if the GPU packages allow one."""
+    used = [*project.imports, *(each.text for each in project.needed_modules)]
+    # A framework's own extension, such as the one for images, hands it arrays of what it brings.
+    used += with_requirements(n for n in project.imports if spec_of(n).released_with_framework)
+    found = as_written(choice, target, used, code_runs_on)
+    pythons = intersect([code_runs_on, pythons_with_wheels(choice.dependencies, target.machine)])
+    if target.python or matches(str(found.environment.python.version), pythons):
+        return found
+    other = as_written(choice, target, used, pythons)
+    suits = other.has_wheels and matches(str(other.environment.python.version), pythons)
+    return other if suits else found
+
+
 def _judged(
     env: Environment, project: Project, way: Installation, choice: Choice, target: Target
 ) -> OwnWay:
-    used = [*project.imports, *(each.text for each in project.needed_modules)]
     old = [use for use in project.uses if use.package == "python" and use.versions != PYTHON_2]
-    written = as_written(choice, target, used, intersect(use.versions for use in old))
+    written = _written(project, choice, target, intersect(use.versions for use in old))
     there = replace(written.environment, machine=replace(target.machine, tools=None))
     problems: list[Problem] = [
         *map(IndexLacksRelease, written.not_served),
@@ -205,6 +233,8 @@ def _of_builds(
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}
     is_all_conda = not way.stage and all(p.installer == "conda" for p, _ in there.gpu_builds())
     needed = {each.text for each in project.needed_modules}
+    # Such a release fails only as it is imported, and lists often name it out of habit.
+    idle = {p.name for p in there.packages if _is_idle(p, project, written)}
     for helper, use in project.helpers:
         version = written.version(use.package)
         needed |= {helper} if version and not matches(public(version), use.versions) else set()
@@ -222,7 +252,7 @@ def _of_builds(
         elif finding.code == "abi-mismatch" and is_all_conda:
             # conda takes builds for one CUDA, whichever wheels stand in for them here.
             continue
-        elif spec_of(name).optional != "never" and name not in needed:
+        elif name in idle or (spec_of(name).optional != "never" and name not in needed):
             yield replace(problem, severity="warning")
         elif not is_other:
             yield problem
@@ -230,6 +260,14 @@ def _of_builds(
             yield (
                 replace(problem, severity="warning") if spec_of(name).falls_back_to_cpu else problem
             )
+
+
+def _is_idle(package: Package, project: Project, written: Written) -> bool:
+    """Whether pip takes it beside any framework, and nothing is seen to import or require it."""
+    if not omits_its_framework(package) or package.name in project.imports:
+        return False
+    others = (each.name for each in written.choice.dependencies if each.name != package.name)
+    return package.name not in with_requirements(others)
 
 
 def _as_written(
@@ -273,7 +311,13 @@ def needs_framework_first(written: Written, way: Installation, plan: Plan) -> It
             each.sites or each.channels or "+" in own.specifier
         )
         if framework and is_plain and each.name in compiled:
-            yield BuildsBeforeItsFramework(own, framework)
+            steps = {
+                (d.requirement.origin.path, d.channels) for d in written.asked.get(framework, ())
+            }
+            is_listed = any(family_name(d.name) == framework for d in written.choice.dependencies)
+            is_same_step = is_listed and steps == {(way.manifest, ())} and not way.stage
+            is_certain = is_same_step and not own.url
+            yield BuildsBeforeItsFramework(own, framework, "error" if is_certain else "warning")
 
 
 def _assumed(written: Written, way: Installation, target: Target) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import ClassVar
 
 from cudafit.catalog.messages import distribution_of
+from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import spec_of
 from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
@@ -57,10 +58,12 @@ class ImportsNotInstalled(ImportsNotListed, frozen=True):
     effect = "No other package brings any of that, so the program stops as it starts."
 
 
-def _is_the_readers(module: str) -> bool:
+def _is_the_readers(module: str, way: Installation) -> bool:
     """A project may leave its framework to the reader, and the plan then installs it."""
     spec = spec_of(distribution_of(module))
-    return spec.has_gpu_code and (spec.released_with_framework or not spec.builds_on)
+    stated = {d.name for d in way.choices[0].dependencies if d.origin in ("listed", "locked")}
+    comes_with_it = spec.released_with_framework and spec.builds_on not in stated
+    return spec.has_gpu_code and (comes_with_it or not spec.builds_on)
 
 
 def _is_plain(module: str) -> bool:
@@ -72,11 +75,15 @@ def unlisted_imports(
     project: Project, way: Installation, brought: Collection[str | None]
 ) -> tuple[list[Problem], list[Gap]]:
     """Only a module that most entry points need bears on the verdict."""
+    readers = (each.text for each in way.unnamed_imports if _is_the_readers(each.text, way))
+    with_those = with_requirements(filter(None, map(distribution_of, readers)))
     unlisted = [each for each in way.unnamed_imports if each.text not in brought]
     central = [
         each
         for each in unlisted
-        if each.text in project.central_modules and not _is_the_readers(each.text)
+        if each.text in project.central_modules
+        and not _is_the_readers(each.text, way)
+        and distribution_of(each.text) not in with_those
     ]
     absent = [each for each in central if way.is_closed and _is_plain(each.text)]
     rest = [each for each in unlisted if each not in absent]

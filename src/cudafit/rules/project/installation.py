@@ -3,7 +3,7 @@
 from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.manifest import Dependency
-from cudafit.model.problem import Description
+from cudafit.model.problem import Description, Severity
 from cudafit.model.requirement import Requirement
 from cudafit.rules.phrases import declared, driver_fact, listed
 from cudafit.rules.project.code import ProgramProblem, asks_for
@@ -37,7 +37,9 @@ class BuildNeedsItsIndex(ProgramProblem, frozen=True):
 class BuildsBeforeItsFramework(ProgramProblem, frozen=True):
     requirement: Requirement
     framework: str
-    code, severity = "build-prerequisite-missing", "warning"
+    severity: Severity
+    """A warning if an earlier step installs the framework, which some releases of pip then see."""
+    code = "build-prerequisite-missing"
 
     def describe(self, env: Environment) -> Description:
         own, framework = self.requirement, self.framework

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from cudafit.binary import elf
 from cudafit.catalog.specs import spec_of
+from cudafit.catalog.trials import turns
 from cudafit.model.manifest import Choice, Installation, Manifest
 from cudafit.model.progress import Progress, counted
 from cudafit.model.project import Project
 from cudafit.model.text import decoded
 from cudafit.sources.project.age import written_on
 from cudafit.sources.project.build_files import SCRIPTS, BuildFiles
+from cudafit.sources.project.changed_calls import changed_calls
 from cudafit.sources.project.containers import gpuless_services, read_stages
 from cudafit.sources.project.dependencies import with_installation
 from cudafit.sources.project.installation import own_installation
@@ -138,7 +140,14 @@ class ProjectReader:
         project = with_limits(with_installation(project, way, usage), tree, usage)
         way = project.installation or Installation(installer="pip", path="", choices=(Choice(()),))
         if project.frameworks and not way.lock:
-            project = replace(project, written=written_on(tree))
+            project = self._dated(project)
         return replace(
             project, installation=with_the_rest(way, manifests, commands, project.needed_modules)
         )
+
+    def _dated(self, project: Project) -> Project:
+        written, name = written_on(self._tree), project.frameworks[0]
+        if not (written and any(t.name == name and t.released > written for t in turns())):
+            return replace(project, written=written)
+        calls = changed_calls(self._tree, self._usage, self.reach(), name)
+        return replace(project, written=written, changed_calls=calls)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from cudafit.catalog.modules import distributions_of, is_standard, top_level
+from cudafit.catalog.modules import distributions_of, imported_with, is_standard
 from cudafit.model.evidence import Location
 from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.reach import PythonFile, Reach
@@ -29,7 +29,7 @@ def needed_modules(
         for _, line, names, runs in files[path].imports:
             if runs == "always" and names not in seen:
                 seen.add(names)
-                for module in (top_level(name.full) for name in names):
+                for module in (each for name in names for each in imported_with(name.full)):
                     first.setdefault(module, Location(path, line, module))
     foreign = [name for name in first if name and not is_standard(name)]
     held = {*held_modules(tree), *_built(tree), *compiled} if foreign else set()
@@ -44,7 +44,8 @@ def central_modules(
     importers: dict[str, set[str]] = {each.text: set() for each in needed}
     for path in reach.always if importers and reach.is_known else ():
         statements = (each for each in files[path].imports if each.runs == "always")
-        for module in {top_level(name.full) for each in statements for name in each.names}:
+        names = {name.full for each in statements for name in each.names}
+        for module in {each for name in names for each in imported_with(name)}:
             importers.get(module, set()).add(path)
     starts = reach.at_each_start() if any(importers.values()) else []
     return frozenset(

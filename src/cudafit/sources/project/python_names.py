@@ -131,7 +131,7 @@ def _keywords(code: str, names: list[Name]) -> Iterator[tuple[int, str, Api]]:
     for name in names[:_MOST_NAMES]:
         for pattern, row in _calls(name.alias, name.meaning):
             for call in pattern.finditer(code):
-                given = (a for a in _arguments(code, call.end()) if a[1] in row.names.split())
+                given = (a for a in keywords_of_call(code, call.end()) if a[1] in row.names.split())
                 yield from ((each.start(), f"{row.under}({each[1]}=)", row) for each in given)
 
 
@@ -144,7 +144,7 @@ def _calls(alias: str, meaning: str) -> list[tuple[re.Pattern[str], Api]]:
     return [(re.compile(rf"{text}(?<![\w.]{text})\("), row) for text, row in called]
 
 
-def _arguments(code: str, start: int) -> Iterator[re.Match[str]]:
+def keywords_of_call(code: str, start: int) -> Iterator[re.Match[str]]:
     """The keywords of one call, without those of the calls inside it."""
     depth = 0
     for found in _IN_CALL.finditer(code, start, start + _LONGEST_CALL):

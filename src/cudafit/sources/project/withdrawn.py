@@ -12,6 +12,7 @@ _ENTRY = re.compile(
     r"(\nsource = |\ndescription = .*\noptional = true)?"
 )
 _MOST_DOUBTS = 3
+_WITH_NEW_SETUPTOOLS = ">=3.9"
 
 
 def withdrawn_from(path: str, text: str) -> list[str]:
@@ -22,7 +23,10 @@ def withdrawn_from(path: str, text: str) -> list[str]:
 def _doubts(path: str, text: str) -> Iterator[str]:
     for name, version, index, is_aside in _ENTRY.findall(text):
         start = f"{path} locks {name} {version}"
-        if (row := withdrawn().get(name)) and row.is_certain and matches(version, row.versions):
+        row = withdrawn().get(name)
+        # A lock may be for a Python on which such a release has a wheel.
+        is_refused = row and row.is_certain and row.pythons in ("", _WITH_NEW_SETUPTOOLS)
+        if row and is_refused and matches(version, row.versions):
             yield f"{start}, and {name} {row.what}. Whether the lock still installs is not known."
         elif ".dev" in version and index and not re.search(r"/simple/?$", index):
             site = without_credentials(index)

@@ -4,6 +4,7 @@ from cudafit.api.project.drift.found import Drift, together
 from cudafit.api.project.drift.libraries import of_libraries, of_withdrawn, taken_libraries
 from cudafit.api.project.drift.old_code import of_old_code
 from cudafit.api.project.drift.old_pins import of_old_pins
+from cudafit.api.project.drift.wheels import of_pins_without_wheels
 from cudafit.model.manifest import Installation
 from cudafit.model.project import Project
 from cudafit.resolve.fresh import FreshInstall
@@ -18,8 +19,13 @@ def drift_of(project: Project, way: Installation, written: Written) -> Drift:
     taken = taken_libraries(project, way, written, python)
     fresh = FreshInstall(project, way, written, taken, python)
     known = together(
-        (*of_withdrawn(written), *of_libraries(project, written, taken), *of_old_pins(fresh))
+        (
+            *of_withdrawn(written, python),
+            *of_libraries(project, written, taken),
+            *of_old_pins(fresh),
+        )
     )
     # A project's age says nothing more about a package for which a limit is already known.
     limited = {each.name for each in known.limits}
-    return together((known, *of_old_code(project, fresh, limited)))
+    doubts = (*of_old_code(project, fresh, limited), *of_pins_without_wheels(written, python))
+    return together((known, *doubts))

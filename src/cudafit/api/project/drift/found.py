@@ -23,7 +23,8 @@ class Drift(NamedTuple):
             ranges = (limit.specifier for limit in self.limits if limit.name == each.name)
             return each if overlap(each.specifier, *ranges) else replace(each, specifier="")
 
-        gone = [p.requirement for p in self.problems if isinstance(p, ReleaseIsWithdrawn)]
+        withdrawn = (p for p in self.problems if isinstance(p, ReleaseIsWithdrawn))
+        gone = [p.requirement for p in withdrawn if not p.row.is_only_unbuildable]
         return (*(kept(each) for each in requirements if each not in gone), *self.limits)
 
 

@@ -55,12 +55,13 @@ def _is_pinned(taken: Taken) -> bool:
     return any("==" in each.specifier for each in taken.pins)
 
 
-def of_withdrawn(written: Written) -> Iterator[Drift]:
+def of_withdrawn(written: Written, python: Version) -> Iterator[Drift]:
     pips = (d.requirement.specifier for d in written.choice.dependencies if d.name == "pip")
     chooses_pip = not matches("999", intersect(pips))
     for each in written.choice.dependencies:
         own, row = each.requirement, withdrawn().get(each.name)
         is_plain = not (each.channels or each.sites or own.url or own.is_constraint)
+        is_plain &= bool(row and matches(str(python.cut(2)), row.pythons))
         if row and is_plain and matches(newest_allowed(own.specifier) or "", row.versions):
             if row.is_certain:
                 limits = parse_requirements((row.successor,)) if row.successor else ()

@@ -12,6 +12,7 @@ from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.catalog.tables import catalog_date
 from cudafit.catalog.trials import Turn, turns, with_habit
+from cudafit.model.api_use import ApiUse
 from cudafit.model.project import Project
 from cudafit.model.ranges import matches, public
 from cudafit.model.version import Version
@@ -32,10 +33,15 @@ def of_old_code(project: Project, fresh: FreshInstall, limited: Collection[str])
     later = [turn for turn in later if _is_taken(turn, fresh)]
     majors = {t.name: t for t in later[::-1] if t.is_major and t.name in fresh.central}
     for name, turn in majors.items():
-        text = f"{start}, before {name} {turn.before[1:]}, and no file "
+        calls = project.changed_calls if name == project.frameworks[0] else None
+        text = f"{start}, before {name} {turn.before[1:]}, and no file keeps it at {turn.limit}. "
         # A framework is held back only by what the code is seen to need.
         limits = () if spec_of(name).has_gpu_code else (turn.limit,)
-        yield doubt(f"{text}keeps it at {turn.limit}. Whether it still runs is not known.", *limits)
+        if calls is None:
+            yield doubt(f"{text}Whether it still runs is not known.", *limits)
+        for call in [each for each in calls or () if not _still_works(each, fresh)][:1]:
+            at = call.locations[0]
+            yield doubt(f"{text}{at} uses {at.text}, which may fail on the later release.")
     unread = sorted(n for n in fresh.central - {*majors, *limited} if _is_unread(n, fresh))
     for name in filter(fresh.is_capped, unread):
         brought = with_requirements([name]).keys() - {name}
@@ -47,6 +53,11 @@ def of_old_code(project: Project, fresh: FreshInstall, limited: Collection[str])
     if moved := [name for name in old if not fresh.is_capped(name)]:
         text = f"{start}, and a fresh install gets far later releases of "
         yield doubt(f"{text}{listed(moved[:_MOST_SHOWN])}, whose changes are not known.")
+
+
+def _still_works(call: ApiUse, fresh: FreshInstall) -> bool:
+    own = (p for p in fresh.environment.packages if family_name(p.name) == call.package)
+    return bool(call.versions) and any(matches(public(p.version), call.versions) for p in own)
 
 
 def _is_taken(turn: Turn, fresh: FreshInstall) -> bool:

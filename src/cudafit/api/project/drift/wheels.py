@@ -1,0 +1,46 @@
+"""Pins of compiled packages, which have wheels only for the Pythons of their time."""
+
+from collections.abc import Iterable, Iterator
+
+from cudafit.api.project.drift.found import Drift, doubt
+from cudafit.catalog.libraries import wheel_spans
+from cudafit.model.machine import Machine
+from cudafit.model.manifest import Dependency
+from cudafit.model.ranges import matches, overlap
+from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version
+from cudafit.resolve.written import Written
+
+
+def _pins(dependencies: Iterable[Dependency], machine: Machine) -> list[Requirement]:
+    """Those that the catalog can judge. With a marker, a pin is for some Pythons only."""
+    if machine.os == "windows" or machine.arch not in (None, "x86_64"):
+        return []
+    by_conda = {each.name for each in dependencies if each.channels}
+    own = (d.requirement for d in dependencies if d.origin == "listed" and d.name not in by_conda)
+    plain = (each for each in own if not (each.url or each.marker or each.is_constraint))
+    return [r for r in plain if r.name in wheel_spans() and not matches("999", r.specifier)]
+
+
+def _pythons_of(pin: Requirement) -> list[Version]:
+    return sorted(
+        Version(python)
+        for python, spans in wheel_spans()[pin.name].by_python.items()
+        if any(overlap(pin.specifier, f">={first},<={last}") for first, last in spans)
+    )
+
+
+def pythons_with_wheels(dependencies: Iterable[Dependency], machine: Machine) -> str:
+    """A range. It is empty if the pins set no limit, or if no Python suits them all."""
+    every = [set(own) for pin in _pins([*dependencies], machine) if (own := _pythons_of(pin))]
+    shared = set.intersection(*every) if every else set()
+    return f">={min(shared)},<={max(shared)}" if shared else ""
+
+
+def of_pins_without_wheels(written: Written, python: Version) -> Iterator[Drift]:
+    for pin in _pins(written.choice.dependencies, written.environment.machine):
+        # A release that is later than the catalog has no Pythons there.
+        if (pythons := _pythons_of(pin)) and python.cut(2) not in pythons:
+            text = f"{pin.origin} asks for {pin}, which has wheels for Python {pythons[0]} to "
+            text += f"{pythons[-1]} only. Whether its source builds on {python} is not known."
+            yield doubt(text)
