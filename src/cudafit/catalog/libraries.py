@@ -90,6 +90,12 @@ class Changed(Row, frozen=True, kw_only=True):
     """Keywords that have left the signatures, and that work all the same."""
 
 
+class GpuCall(Row, frozen=True, kw_only=True):
+    call: str
+    least: Version
+    """The compute capability below which it raises an error."""
+
+
 @cache
 def libraries() -> dict[str, Library]:
     """By name. Each stands before those that it requires."""
@@ -135,3 +141,8 @@ def wheel_spans() -> dict[str, WheelSpans]:
 
 def changed_behaviour() -> tuple[Changed, ...]:
     return load("changed", Changed)
+
+
+@cache
+def gpu_calls() -> tuple[GpuCall, ...]:
+    return load("gpu_calls", GpuCall)

@@ -155,6 +155,8 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """By its repository's history, which is read only if no lock file dates its packages."""
     changed_calls: tuple[ApiUse, ...] | None = None
     """What its framework has come to treat differently. None if that was not looked for."""
+    gpu_calls: tuple[tuple[Location, Version], ...] = ()
+    """Each is a call that needs at least that compute capability."""
     compiles: bool = False
     builders: tuple[str, ...] = ()
     """The files that start a build."""

@@ -9,6 +9,7 @@ from cudafit.catalog.specs import package_name, spec_of
 from cudafit.host.host import Host
 from cudafit.model.api_use import ApiUse
 from cudafit.model.environment import Environment, Python
+from cudafit.model.evidence import Gap
 from cudafit.model.machine import Machine, MachineOverrides, Tool
 from cudafit.model.project import ArchFlagGroup, Flag, NamedTool, NvccSearch, Project
 from cudafit.sources.arch_flags import from_arch_list
@@ -65,7 +66,7 @@ def project_environment(
     needs_headers = any(scripts) or project.run_time_builds
     python = env.python if needs_headers else replace(env.python, has_headers=None)
     env = replace(env, machine=machine, python=python)
-    gaps = (*env.gaps, *dict.fromkeys(tree.gaps))
+    gaps = (*env.gaps, *dict.fromkeys(tree.gaps), *_calls_beyond_its_gpus(project, machine))
     return replace(env, project=project, compiling=project.compiles, gaps=gaps)
 
 
@@ -78,6 +79,13 @@ def _uses_on_its_gpus(project: Project, machine: Machine) -> Iterator[ApiUse]:
         if first := next(found, None):
             location = replace(first, text=f"{first.text} on this GPU")
             yield ApiUse(row.package, row.versions, (location,), row.instead, row.source)
+
+
+def _calls_beyond_its_gpus(project: Project, machine: Machine) -> Iterator[Gap]:
+    for at, least in project.gpu_calls:
+        if any(gpu.capability and gpu.capability < least for gpu in machine.gpus or ()):
+            text = f"{at} calls {at.text}, which needs compute capability {least}. "
+            yield Gap(f"{text}Whether the program comes to that line is not known.", "program")
 
 
 def _relevant(env: Environment, project: Project) -> Environment:

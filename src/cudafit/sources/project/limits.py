@@ -15,6 +15,7 @@ from cudafit.model.evidence import Gap
 from cudafit.model.project import Project
 from cudafit.model.ranges import highest_bound, intersect, is_within, overlap, version_key
 from cudafit.sources.project.assertions import asserted_versions
+from cudafit.sources.project.gpu_calls import calls_for_later_gpus
 from cudafit.sources.project.name_uses import (
     MOST_LOCATIONS,
     Aside,
@@ -30,6 +31,7 @@ from cudafit.sources.project.usage import Usage
 
 _SMALL_SHARE = 10
 _MOST_ASSERTING_FILES = 50
+_TOOL = re.compile(r"(?:^|/)(?:tools/|scripts/|(?:export|convert)[^/]*$)")
 _WHY: dict[Aside, str] = {
     "unreached": "but no entry point imports that file, so it sets no limit",
     "self-test": "but only in a self-test under __main__, so it sets no limit",
@@ -67,6 +69,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
             *_python_2(project, tree, usage, reach),
         ),
         helpers=tuple((spot.row.unless, use) for spot in helped for use in _uses([spot])),
+        gpu_calls=tuple(calls_for_later_gpus(tree, usage, reach)),
         libraries=used,
         library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),
@@ -138,7 +141,7 @@ def _without_leftovers(
             ranges += (
                 v for (name, v), at in files.items() if name == package and len(at) > len(own)
             )
-            are_tools = all(re.search(r"(^|/)(tools|scripts)/", path) for path in own)
+            are_tools = all(_TOOL.search(path) for path in own)
             is_leftover = are_tools or not all(overlap(each, versions) for each in ranges)
             yield spot._replace(aside="leftover") if is_leftover else spot
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from functools import cache
 
+from cudafit.catalog.libraries import gpu_calls
 from cudafit.catalog.specs import PackageSpec, SecondImplementation, spec_of, specs
 from cudafit.model.evidence import Location
 from cudafit.sources.project import native_names, python_2, python_names
@@ -47,6 +48,8 @@ class Usage:
         self.restored: set[str] = set()
         """The Python names that the project assigns to."""
         self.asking_versions: list[str] = []
+        self.calling_gpu: list[str] = []
+        """The files that seem to call a function that only the later GPUs run."""
         self.python_2: list[str] = []
         self.includes: dict[str, list[str]] = {}
         self.listing_sources: list[str] = []
@@ -85,6 +88,8 @@ class Usage:
             self.importers[name] += 1
         if seeming:
             self.python_names[path] = seeming
+        if any(row.call in text for row in gpu_calls()):
+            self.calling_gpu.append(path)
         if asks := "__version__" in text:
             self.asking_versions.append(path)
         if (seeming or asks) and path.endswith(".ipynb"):

@@ -66,7 +66,7 @@ def with_local_packages(
     unread = (each.path for each in used if not each.is_whole)
     doubts = [f"Some of the requirements in {path} could not be read." for path in unread]
     moving = (each for each in addresses if _is_moving(each) and not way.lock)
-    moving = (each for each in moving if not _is_of(each, by_folder.get("")))
+    moving = (each for each in moving if not _is_of(each, by_folder.get(""), tree))
     doubts += (f"What {each} requires today is not known." for each in dict.fromkeys(moving))
     doubts += (
         f"{each} lies outside the project, and was not read." for each in dict.fromkeys(outside)
@@ -86,10 +86,12 @@ def _is_moving(address: str) -> bool:
     return "git+" in address and not re.search(r"@(?!master|main)[\w.-]+(?:#.*)?$", address)
 
 
-def _is_of(address: str, manifest: Manifest | None) -> bool:
+def _is_of(address: str, manifest: Manifest | None, tree: Tree) -> bool:
     """A README often installs the project itself from its address."""
     name = re.split(r"\.git\b|[@#]", address.rstrip("/").rpartition("/")[2])[0]
-    return manifest is not None and normalised(name) == manifest.name
+    # Its repository is named after its distribution, or after the module that this holds.
+    holds_it = name.isidentifier() and tree.host.is_file(tree.full(f"{name}/__init__.py"))
+    return manifest is not None and (normalised(name) == manifest.name or holds_it)
 
 
 def _is_used(manifest: Manifest, way: Installation) -> bool:
