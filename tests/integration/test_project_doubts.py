@@ -372,3 +372,47 @@ def test_conda_takes_builds_for_one_cuda(examine):
     command = "conda install pytorch=1.4.0 torchvision=0.5.0 cudatoolkit=10.0 -c pytorch"
     readme = f"## Install\n```\nconda create -n a python=3.6\n{command}\n```"
     assert not errors(examine({"README.md": readme}, "V100"))
+
+
+@pytest.mark.parametrize(
+    ("listed", "code", "verdict"),
+    [
+        ("torch==2.6.0 torchaudio", "import torch, torchaudio", "broken"),
+        ("torch==2.6.0 torchaudio", "import torch", "fits"),
+        ("torch==2.6.0 torchaudio transformers", "import torch, transformers", "unknown"),
+        ("torch==2.6.0 numpy", "import torch, torchvision", "unknown"),
+        ("torch==2.1.0 torchvision==0.16.0", "import torch, torchvision", "broken"),
+        ("torch", "from torch.utils.tensorboard import SummaryWriter", "broken"),
+        ("torch torchvision basicsr", "import torch, basicsr", "broken"),
+        ("torch==2.6.0 flash-attn", "import torch, flash_attn", "broken"),
+        ("torch==2.6.0 onnxruntime", "import torch, onnxruntime", "fits"),
+        ("torch==2.6.0 scipy==1.5.0", "import torch", "unknown"),
+        ("torch", "import torch\ntorch._scaled_mm(a, b)", "unknown"),
+        ("torch", "import torch\nif fp8:\n  torch._scaled_mm(a, b)", "fits"),
+    ],
+)
+def test_what_pip_really_gives(examine, listed, code, verdict):
+    files = {"requirements.txt": "\n".join(listed.split()), "train.py": code}
+    assert examine(files).verdict == verdict
+
+
+def test_a_compiled_pin_chooses_the_python(examine):
+    report = examine({"requirements.txt": "torch\nopencv-python==4.1.2.30"}, "V100")
+    assert (report.verdict, str(report.environment.python.version)) == ("fits", "3.8")
+
+
+def test_a_later_command_that_brings_a_newer_extension(examine):
+    readme = "## Install\n```\npip install torch==2.4.0\npip install -r requirements.txt\n```"
+    assert examine({"README.md": readme, "requirements.txt": "timm"}, "V100").verdict == "broken"
+
+
+def test_a_plan_keeps_a_release_that_only_older_tools_build(examine):
+    report = examine({"requirements.txt": "torch\ngym==0.21.0"})
+    assert [each.code for each in errors(report)] == ["no-matching-wheel"]
+    assert "gym==0.21.0" in map(str, report.environment.project.requirements)
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [("test", "broken"), ("cu124", "fits")])
+def test_an_extra_for_tests_is_no_way_out(examine, extra, verdict):
+    extras = f'[project.optional-dependencies]\n{extra} = ["torch==2.6.0"]\n'
+    assert examine({"pyproject.toml": PROJECT + extras}, "V100").verdict == verdict

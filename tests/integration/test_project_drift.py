@@ -50,7 +50,8 @@ def commit(folder, day):
         ("datasets==2.12.0 pyarrow==12.0.0", "import datasets", "fits"),
         ("datasets==2.12.0 little-known", "import datasets", "unknown"),
         ("datasets==3.6.0", "import datasets", "fits"),
-        ("tensorboard==2.3.0", "import torch.utils.tensorboard", "unknown"),
+        ("tensorboard==2.3.0", "import torch.utils.tensorboard", "broken"),
+        ("tensorboard==2.3.0", "import os", "unknown"),
         ("opencv-python==4.8.1.78", "import cv2", "broken"),
         ("opencv-python==4.8.1.78 numpy<2", "import cv2", "fits"),
         ("opencv-python==4.8.1.78 scipy==1.10.1", "import cv2", "unknown"),
@@ -83,7 +84,15 @@ def test_an_environment_keeps_its_first_setuptools(examine, python, verdict):
 @pytest.mark.parametrize(
     ("listed", "module", "day", "verdict"),
     [
-        ("torch", "os", "2021-05-01", "unknown"),
+        ("torch", "os", "2021-05-01", "fits"),
+        ("torch", "os; torch.load(path)", "2021-05-01", "unknown"),
+        ("torch>=2", "os; next(batches); torch.nn.Linear(1, 1, bias=False)", "2021-05-01", "fits"),
+        (
+            "torch torchvision",
+            "torchvision.utils as u; u.make_grid(range=1)",
+            "2021-05-01",
+            "unknown",
+        ),
         ("torch", "os", "2024-05-01", "fits"),
         ("torch==2.5.1 tqdm", "tqdm", "2021-05-01", "fits"),
         ("torch==2.5.1 little-known", "little_known", "2023-05-01", "unknown"),
@@ -93,7 +102,7 @@ def test_an_environment_keeps_its_first_setuptools(examine, python, verdict):
         ("torch==2.8.0 transformers", "transformers", "2025-09-01", "unknown"),
         ("torch==2.8.0 transformers<5", "transformers", "2025-09-01", "fits"),
         ("torch==2.8.0 transformers", "transformers", "2026-09-01", "fits"),
-        ("torch==2.5.1 seaborn numpy<2 open3d==0.17.0", "os", "2023-05-01", "fits"),
+        ("torch==2.5.1 seaborn numpy<2 open3d==0.18.0", "os", "2023-05-01", "fits"),
     ],
 )
 def test_code_from_long_before_the_releases_that_it_gets(examine, listed, module, day, verdict):
@@ -102,13 +111,16 @@ def test_code_from_long_before_the_releases_that_it_gets(examine, listed, module
 
 @needs_git
 def test_one_late_patch_does_not_make_a_project_new(examine):
-    report = examine("torch", "", commits=["2021-04-01", "2021-05-01", "2026-05-01"])
+    report = examine("torch", "loss.data[0]", commits=["2021-04-01", "2021-05-01", "2026-05-01"])
     assert [gap.text[:27] for gap in report.gaps if gap.decisive] == ["The code dates from 2021-05"]
 
 
 @needs_git
 def test_a_lock_file_leaves_no_doubt_about_age(examine):
-    assert examine("torch", "", commits=["2021-05-01"], files={"uv.lock": LOCK}).verdict == "fits"
+    assert (
+        examine("torch", "loss.data[0]", commits=["2021-05-01"], files={"uv.lock": LOCK}).verdict
+        == "fits"
+    )
 
 
 def test_a_damaged_history_gives_no_date(examine):

@@ -16,6 +16,7 @@ from cudafit.sources.project.commands import Command, in_order, named_manifest, 
 from cudafit.sources.project.dependencies import bears_on_gpu
 
 _NOT_FOR_CUDA = re.compile(r"(?i)cpu|rocm|xpu|mac|mps|tpu|\bamd|metal")
+_FOR_CUDA = re.compile(r"(?i)cu.?\d|cuda|gpu|nvidia|torch|tensorflow|jax")
 _MOST_CHOICES = 12
 
 
@@ -34,7 +35,25 @@ def own_installation(
     for_gpu = (way for way in every if any(bears_on_gpu(c.dependencies) for c in way.choices))
     way = next(for_gpu, None) or next(iter(every), None)
     way = way and replace(way, choices=tuple(map(_by_its_parts, way.choices)))
+    way = way and _without_side_choices(way, commands)
     return way and _with_prose(_with_gpu_choices(way), manifests)
+
+
+def _without_side_choices(way: Installation, commands: Sequence[Command]) -> Installation:
+    """Where the usual install has the framework, an extra for tests or the like is no way out."""
+    usual, *others = way.choices
+    own = (spec_of(each.name) for each in usual.dependencies)
+    if not any(spec.kind == "framework" and not spec.often_a_dependency for spec in own):
+        return way
+    texts = [line.text for each in commands for line in each.unlisted]
+    named = {word for text in texts for word in re.findall(r"[\w-]+", text.partition("[")[2])}
+
+    def is_way_out(choice: Choice) -> bool:
+        has_own_index = any(d.sites and d not in usual.dependencies for d in choice.dependencies)
+        name = choice.options[-1] if choice.options else ""
+        return not name or name in named or has_own_index or bool(_FOR_CUDA.search(name))
+
+    return replace(way, choices=(usual, *filter(is_way_out, others)))
 
 
 def _by_its_parts(choice: Choice) -> Choice:
