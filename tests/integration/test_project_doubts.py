@@ -103,7 +103,7 @@ def test_a_name_from_a_later_release_than_the_pin_is_one_error(examine, pins, co
     assert [each.code for each in errors(examine(files, gpu="V100"))] == codes
 
 
-@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "broken"), ("A100", "fits")])
 def test_a_list_that_leaves_the_framework_to_the_reader(examine, gpu, verdict):
     assert examine({"requirements.txt": "tqdm"}, gpu).verdict == verdict
 
@@ -244,9 +244,21 @@ def test_a_lock_with_a_release_that_may_be_gone(examine, name, version):
     assert examine({"uv.lock": LOCK + entry}).verdict == "unknown"
 
 
-@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "broken"), ("A100", "fits")])
 def test_a_project_with_no_install_step(examine, gpu, verdict):
     assert examine({}, gpu).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": "Install PyTorch for your system."},
+        {"README.md": "## Requirements\nPyTorch 2.12"},
+        {"setup.sh": "conda install pytorch pytorch-cuda=11.8 -c pytorch"},
+    ],
+)
+def test_a_project_that_lets_the_reader_choose_a_build(examine, files):
+    assert examine(files, "V100").verdict == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -353,7 +365,7 @@ def test_a_library_that_only_a_side_task_imports(examine):
 
 
 def test_a_list_with_other_gpu_packages_may_still_leave_the_framework_out(examine):
-    assert examine({"requirements.txt": "ctranslate2"}, "V100").verdict == "unknown"
+    assert examine({"requirements.txt": "ctranslate2"}, "V100").verdict == "broken"
 
 
 def test_a_release_that_the_stated_python_cannot_get_breaks_nothing(examine):

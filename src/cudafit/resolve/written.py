@@ -104,7 +104,8 @@ def _for_python(choice: Choice, target: Target, used: Sequence[str]) -> tuple[Wr
     every = {name: served(each, machine, cuda) for name, each in judged.items()}
     for name, each in judged.items():
         # pip comes after conda, and replaces a build that its own packages rule out.
-        if not every[name] and (by_pip := [d for d in each if not d.channels]) and by_pip != each:
+        by_pip = [] if _pip_keeps_condas(each) else [d for d in each if not d.channels]
+        if not every[name] and by_pip and by_pip != each:
             judged[name], every[name] = by_pip, served(by_pip, machine, cuda)
         elif not every[name] and (rest := _past_its_index(each, machine)):
             judged[name], every[name] = rest, served(rest, machine, cuda)
@@ -130,6 +131,13 @@ def _for_python(choice: Choice, target: Target, used: Sequence[str]) -> tuple[Wr
     env = replace(env, packages=(*packages, *companions), requirements=tuple(open_limits))
     found = Written(replace(choice, dependencies=tuple(own)), env, asked, not_served, doubtful)
     return found, all(fitting[name] for name in options)
+
+
+def _pip_keeps_condas(own: Sequence[Dependency]) -> bool:
+    """conda's release suits pip, even if it is one that the catalog lacks."""
+    ranges = [each.requirement.specifier for each in own]
+    pins = (d.requirement.specifier for d in own if d.channels)
+    return any(each.startswith("==") for each in pins) and overlap(*ranges)
 
 
 def _past_its_index(own: Sequence[Dependency], machine: Machine) -> list[Dependency]:

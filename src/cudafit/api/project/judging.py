@@ -136,9 +136,7 @@ def _not_as_written(own: Project, own_way: OwnWay, plan: Plan, way: Installation
         # A lock was solved as a whole, so what merely came along with it needs no other release.
         spec = spec_of(package.name)
         came_along = way.lock and spec.often_a_dependency and spec.name not in own.imports
-        # The plan takes a GPU build in place of a second framework's CPU build, which works too.
-        is_for_cpu = not build.uses_gpu and spec.name not in own.frameworks[:1]
-        came_along = came_along or is_for_cpu
+        came_along = came_along or package.name in own_way.on_cpu_by_design(own)
         if planned and not came_along and public(planned[0].version) != public(package.version):
             text = f"{way.path} installs {package}, and its other GPU packages are known to work "
             yield Gap(f"{text}only with the plan's {planned[0]}.", "package")

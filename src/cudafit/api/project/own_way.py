@@ -40,7 +40,7 @@ from cudafit.rules.project.installation import (
     IndexLacksRelease,
 )
 from cudafit.rules.project.libraries import LaterStepReplacesFramework
-from cudafit.rules.project.pins import WrittenBuildDoesNotFit
+from cudafit.rules.project.pins import PlainInstallDoesNotFit, WrittenBuildDoesNotFit
 from cudafit.sources.project.manifests.pixi import DRIVER
 
 _BETWEEN_PACKAGES = ("package-mismatch", "abi-mismatch")
@@ -54,12 +54,18 @@ class OwnWay(NamedTuple):
     gaps: tuple[Gap, ...]
     assumed: tuple[str, ...]
     later_problems: tuple[Problem, ...] = ()
-    """Those of installing in several commands, which a plan with the same builds does not have."""
+    """Those of further commands, which a plan with the same builds does not have."""
 
     @property
     def is_stated(self) -> bool:
         """Whether the project's files install GPU software, and do not leave it to the reader."""
         return any(d.origin != "described" for own in self.written.asked.values() for d in own)
+
+    def on_cpu_by_design(self, project: Project) -> set[str]:
+        """A second framework's CPU build works, although a plan takes its GPU build."""
+        builds = self.written.environment.builds()
+        own = (package.name for package, build in builds if not build.uses_gpu)
+        return {name for name in own if family_name(name) not in project.frameworks[:1]}
 
     @property
     def passes(self) -> bool:
@@ -89,36 +95,49 @@ def in_image(env: Environment, stage: Stage) -> Environment:
 
 def judge_own_way(env: Environment, project: Project, way: Installation, target: Target) -> OwnWay:
     """With the first of its extras or variants that passes, or else the usual one."""
-    first = None
+    judged = []
     for choice in way.choices:
-        if (found := _judged(env, project, way, choice, target)).passes:
-            gaps = [*_left_to_the_reader(env, project, way, found, target)]
+        judged.append(found := _judged(env, project, way, choice, target))
+        if found.passes:
+            left = _left_to_the_reader(env, project, way, found, target)
+            gaps = [each for each in left if isinstance(each, Gap)]
             gaps += _of_conda(project, way, found.written)
             gaps += _of_idle_packages(project, found)
-            later = _replaced_later(env, project, way, found.written, target)
-            return found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
-        first = first or found
-    assert first
-    return first
+            later = [each for each in left if not isinstance(each, Gap)]
+            later += _replaced_later(env, project, way, found.written, target)
+            judged[-1] = found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
+            if not left:
+                return judged[-1]
+    # This choice leaves the framework out, and none of those that install it passes.
+    return next((each for each in judged if each.passes), judged[0])
 
 
 def _left_to_the_reader(
     env: Environment, project: Project, way: Installation, own_way: OwnWay, target: Target
-) -> Iterator[Gap]:
-    """Where nothing installs the framework, the build that pip takes by itself has to work."""
+) -> list[Gap | Problem]:
+    """Where nothing installs the framework, the build that pip takes by itself has to work.
+
+    If the project tells the reader to choose a build, that choice is the fact that is missing.
+    """
     listed_there = own_way.written.choice.dependencies
     name = next(iter(project.frameworks), "")
     origins = {each.origin for each in listed_there if family_name(each.name) == name}
     is_installed = name in own_way.written.asked or origins
     if not name or (own_way.is_stated and is_installed and origins != {"described"}):
-        return
+        return []
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
-    plain = Dependency(next(described, Requirement(name, origin=Location(way.path, None, name))))
-    if not _judged(env, project, way, Choice((*listed_there, plain)), target).passes:
-        text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
-        yield Gap(
-            f"{text}{plain.requirement}` would not work here. The plan below does.", "package"
-        )
+    own = next(described, Requirement(name, origin=Location(way.path, None, name)))
+    plain = _judged(env, project, way, Choice((*listed_there, Dependency(own))), target)
+    if plain.passes:
+        return []
+    unfit = (each for each in plain.problems if isinstance(each, WrittenBuildDoesNotFit))
+    first = next((p for p in unfit if p.severity == "error" and p.problem.subject == name), None)
+    # Code for an older release sends the reader elsewhere too, and an address may bring one.
+    is_for_older = unmet(project, name, plain.written.version(name) or "0")
+    if first and not (project.guides_to_framework or is_for_older or way.doubts or way.addresses):
+        return [PlainInstallDoesNotFit(first.problem, first.environment, own)]
+    text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
+    return [Gap(f"{text}{own}` would not work here. The plan below does.", "package")]
 
 
 def _of_conda(project: Project, way: Installation, written: Written) -> Iterator[Gap]:
@@ -231,7 +250,7 @@ def _of_builds(
     """The framework that the code mostly imports must work. Another may only serve a tool."""
     main = project.frameworks[:1] if project.imports else ()
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}
-    is_all_conda = not way.stage and all(p.installer == "conda" for p, _ in there.gpu_builds())
+    by_conda = {p.name for p in there.packages if p.installer == "conda" and not way.stage}
     needed = {each.text for each in project.needed_modules}
     # Such a release fails only as it is imported, and lists often name it out of habit.
     idle = {p.name for p in there.packages if _is_idle(p, project, written)}
@@ -249,7 +268,7 @@ def _of_builds(
         elif finding.code in _BETWEEN_PACKAGES and name in locked_by_conda:
             # Its solver has matched them, by other requirements than those of the wheels.
             continue
-        elif finding.code == "abi-mismatch" and is_all_conda:
+        elif finding.code == "abi-mismatch" and {name, spec_of(name).builds_on} <= by_conda:
             # conda takes builds for one CUDA, whichever wheels stand in for them here.
             continue
         elif name in idle or (spec_of(name).optional != "never" and name not in needed):

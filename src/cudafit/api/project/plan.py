@@ -104,7 +104,8 @@ def plan_project(
         pins, request = found
         # Pinned libraries that hold the framework back are a part of that build's problem.
         are_frozen = all(any(is_frozen_with(pin, f) for f in project.frameworks) for pin in pins)
-        if not (are_frozen and any(each in problems for each in as_pinned)):
+        are_for_cpu = {pin.name for pin in pins} <= own_way.on_cpu_by_design(project)
+        if not (are_for_cpu or (are_frozen and any(each in problems for each in as_pinned))):
             problems.insert(0, PinsDoNotFit(*first, tuple(pins), plan))
         requirements = _loosened(requirements, pins)
         given_up |= {package_name(pin.name) for pin in pins}

@@ -91,6 +91,20 @@ class WrittenBuildDoesNotFit(ProblemBeforePlan, frozen=True):
         return Description(summary, [*asking, *facts], effect, fixes)
 
 
+class PlainInstallDoesNotFit(ProblemBeforePlan, frozen=True):
+    """The project says nothing on how to get its framework, and the build on PyPI fails."""
+
+    requirement: Requirement
+
+    def describe(self, env: Environment) -> Description:
+        summary, facts, effect, fixes = self.problem.describe(self.environment)
+        own = self.requirement
+        summary = f"nothing installs {own.name}, and after a plain `pip install {own}`, {summary}"
+        fixes = [Fix("follow the plan below")] if env.project and env.project.is_planned else fixes
+        silence = Evidence(f"No file of the project says which build of {own.name} to take.")
+        return Description(summary, [silence, *facts], effect, fixes)
+
+
 def _asking(dependency: Dependency) -> Iterator[Evidence]:
     origin = dependency.requirement.origin
     verb = {"locked": "locks", "in-image": "starts from"}.get(dependency.origin, "asks for")

@@ -19,6 +19,7 @@ from cudafit.sources.project.build_files import SCRIPTS, BuildFiles
 from cudafit.sources.project.changed_calls import changed_calls
 from cudafit.sources.project.containers import gpuless_services, read_stages
 from cudafit.sources.project.dependencies import with_installation
+from cudafit.sources.project.guidance import guides_to_framework
 from cudafit.sources.project.installation import own_installation
 from cudafit.sources.project.limits import with_limits
 from cudafit.sources.project.manifests import read_manifests
@@ -31,7 +32,7 @@ from cudafit.sources.project.usage import Usage
 from cudafit.sources.project.whole_list import with_local_packages, with_the_rest
 from cudafit.sources.project.withdrawn import withdrawn_from
 
-_GUIDE = r"(?i)[^/]+|docs?/install\.\w+"
+_GUIDE = r"(?i)[^/]+|docs?/(?:install|get)[\w-]*\.\w+"
 _SHEBANG = re.compile(rb"#!.*\b(?:ba|z|da)?sh\b")
 
 
@@ -141,6 +142,7 @@ class ProjectReader:
         way = project.installation or Installation(installer="pip", path="", choices=(Choice(()),))
         if project.frameworks and not way.lock:
             project = self._dated(project)
+            project = replace(project, guides_to_framework=guides_to_framework(tree, project))
         return replace(
             project, installation=with_the_rest(way, manifests, commands, project.needed_modules)
         )

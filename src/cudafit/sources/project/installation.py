@@ -16,7 +16,7 @@ from cudafit.sources.project.commands import Command, in_order, named_manifest, 
 from cudafit.sources.project.dependencies import bears_on_gpu
 
 _NOT_FOR_CUDA = re.compile(r"(?i)cpu|rocm|xpu|mac|mps|tpu|\bamd|metal")
-_FOR_CUDA = re.compile(r"(?i)cu.?\d|cuda|gpu|nvidia|torch|tensorflow|jax")
+_FOR_CUDA = re.compile(r"(?i)cu.?\d|cuda|gpu|nvidia")
 _MOST_CHOICES = 12
 
 
@@ -51,7 +51,8 @@ def _without_side_choices(way: Installation, commands: Sequence[Command]) -> Ins
     def is_way_out(choice: Choice) -> bool:
         has_own_index = any(d.sites and d not in usual.dependencies for d in choice.dependencies)
         name = choice.options[-1] if choice.options else ""
-        return not name or name in named or has_own_index or bool(_FOR_CUDA.search(name))
+        is_for_gpu = has_own_index or spec_of(name).has_gpu_code or _FOR_CUDA.search(name)
+        return not name or name in named or bool(is_for_gpu)
 
     return replace(way, choices=(usual, *filter(is_way_out, others)))
 

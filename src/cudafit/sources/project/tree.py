@@ -38,7 +38,8 @@ _BY_NAME = re.compile(
     r"|(?:poetry|uv|pdm|pixi)\.lock|pixi\.toml|pylock(?:\..*)?\.toml|conda-lock\.yml"
     r"|(?:.*[_-])?(?:environment|env|conda)(?:[._-].*)?\.ya?ml)"
     r"|(?P<yaml>.*\.ya?ml)"
-    r"|(?P<readme>(?:readme|install)(?:\.(?:md|rst|txt))?)"
+    r"|(?P<readme>(?:readme|install(?:ation)?|get(?:ting)?[_-]started)(?:\.(?:md|rst|txt))?)"
+    r"|(?P<guide>.*\.(?:md|rst))"
     r"|(?P<artifact>.*\.so(?:\.\d+)+)"
     r"|(?P<bare>[^.]+)"
 )

@@ -89,9 +89,10 @@ def _is_moving(address: str) -> bool:
 def _is_of(address: str, manifest: Manifest | None, tree: Tree) -> bool:
     """A README often installs the project itself from its address."""
     name = re.split(r"\.git\b|[@#]", address.rstrip("/").rpartition("/")[2])[0]
-    # Its repository is named after its distribution, or after the module that this holds.
+    # Its repository is named after its distribution or its module, and a clone after it.
     holds_it = name.isidentifier() and tree.host.is_file(tree.full(f"{name}/__init__.py"))
-    return manifest is not None and (normalised(name) == manifest.name or holds_it)
+    is_its_clone = name == tree.host.name(tree.root)
+    return manifest is not None and (normalised(name) == manifest.name or holds_it or is_its_clone)
 
 
 def _is_used(manifest: Manifest, way: Installation) -> bool:
