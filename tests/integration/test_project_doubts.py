@@ -428,3 +428,20 @@ def test_a_plan_keeps_a_release_that_only_older_tools_build(examine):
 def test_an_extra_for_tests_is_no_way_out(examine, extra, verdict):
     extras = f'[project.optional-dependencies]\n{extra} = ["torch==2.6.0"]\n'
     assert examine({"pyproject.toml": PROJECT + extras}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("4.38.2", "broken"), ("4.56.2", "fits")])
+def test_a_lock_whose_libraries_clash(examine, version, verdict):
+    pins = {"peft": "0.17.1", "transformers": version}
+    lock = LOCK + "".join(f'[[package]]\nname = "{n}"\nversion = "{v}"\n' for n, v in pins.items())
+    assert examine({"uv.lock": lock, "train.py": "import torch, peft"}).verdict == verdict
+
+
+@pytest.mark.parametrize(("program", "verdict"), [("eval.py", "fits"), ("demo.py", "broken")])
+def test_a_lost_name_that_only_scoring_needs(examine, program, verdict):
+    files = {
+        "requirements.txt": "torch\nscikit-image",
+        program: "import torch, score\nscore.ssim()",
+    }
+    files["score.py"] = "from skimage import measure\ndef ssim():\n  measure.compare_ssim"
+    assert examine(files).verdict == verdict

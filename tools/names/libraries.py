@@ -11,7 +11,8 @@ from pathlib import Path
 
 from packaging.metadata import RawMetadata, parse_email
 
-from cudafit.catalog.libraries import libraries
+from cudafit.catalog import history
+from cudafit.catalog.libraries import libraries, library_modules
 from cudafit.catalog.specs import frameworks, spec_of
 from cudafit.model.ranges import intersect, matches
 from cudafit.model.requirement import parse_requirements
@@ -78,12 +79,25 @@ def _needs(archive: zipfile.ZipFile, name: str, subject: Subject) -> list[dict[s
             runs = not (use.context.in_function or use.context.is_conditional)
             if runs and not use.context.under_main and (use.line in imports or not is_lazy):
                 needs.append((use.row.package, use.row.versions, use.name))
+        needs += _added_names(text)
         for package, versions, used in needs:
             before = found.get(key := (package, versions[0]), {}).get("versions", "")
             if package not in (name, "python") and intersect([before, versions]) != before:
                 found[key] = {"package": package, "versions": versions}
                 found[key] |= {"name": used} if used else {}
     return [found[key] for key in sorted(found)]
+
+
+def _added_names(text: str) -> Iterator[tuple[str, str, str]]:
+    """What it always takes from the top of another library, whose first releases lack it."""
+    for _, line, context in logical_lines(blanked(text, "python-code")):
+        if any(context) or not line.startswith("from "):
+            continue
+        for full in (name.full for each in imports_in(line) for name in each.names):
+            module, _, last = full.partition(".")
+            if (library := library_modules().get(module)) in history.distributions():
+                spans = (s for s in history.spans_of(library, last) if s.owner == module)
+                yield from ((library, f">={span.since}", full) for span in spans if span.since)
 
 
 def _tested(text: str, subject: Subject) -> Iterator[tuple[str, str]]:

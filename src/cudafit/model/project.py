@@ -192,6 +192,7 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Each is a package that the project installs, and a use that needs it in later versions."""
     libraries: tuple[str, ...] = ()
     """Those of the catalog's libraries that the reached code imports."""
+    locked_libraries: tuple[Requirement, ...] = ()
     library_uses: tuple[ApiUse, ...] = ()
     gpu_packages: tuple[str, ...] = ()
     """The other packages with GPU code that it requires."""

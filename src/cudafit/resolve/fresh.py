@@ -10,7 +10,14 @@ from cudafit.catalog.specs import spec_of
 from cudafit.catalog.trials import Nearest, Turn, nearest_trials, trials, with_habit
 from cudafit.model.manifest import MACHINE, Dependency, Installation
 from cudafit.model.project import Project
-from cudafit.model.ranges import intersect, is_within, matches, newest_allowed, public
+from cudafit.model.ranges import (
+    exact_version,
+    intersect,
+    is_within,
+    matches,
+    newest_allowed,
+    public,
+)
 from cudafit.model.requirement import Requirement, normalised, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.libraries import Taken
@@ -123,6 +130,10 @@ class FreshInstall:
         """For each package, all that the project and what it installs are known to ask of it."""
         texts = [text for each in self.environment.packages for text in each.requires]
         texts += (text for each in self._libraries.values() for text in each.release.requires)
+        for name in self.listed:
+            pinned = exact_version(intersect(each.specifier for each in self.pins(name)))
+            rows = all_metadata().get(name, ()) if pinned else ()
+            texts += (text for row in rows if row.version == pinned for text in row.requires)
         for near in filter(None, map(self.trials_of, self.listed)):
             # On an old Python, a limit may have been kept only for want of later wheels.
             if max(near.below.python, near.above.python) >= self.python:

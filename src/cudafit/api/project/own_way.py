@@ -132,9 +132,9 @@ def _left_to_the_reader(
         return []
     unfit = (each for each in plain.problems if isinstance(each, WrittenBuildDoesNotFit))
     first = next((p for p in unfit if p.severity == "error" and p.problem.subject == name), None)
-    # Code for an older release sends the reader elsewhere too, and an address may bring one.
+    # Code for an older release sends the reader elsewhere too, and what was not read may bring one.
     is_for_older = unmet(project, name, plain.written.version(name) or "0")
-    if first and not (project.guides_to_framework or is_for_older or way.doubts or way.addresses):
+    if first and not (project.guides_to_framework or is_for_older or way.doubts):
         return [PlainInstallDoesNotFit(first.problem, first.environment, own)]
     text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
     return [Gap(f"{text}{own}` would not work here. The plan below does.", "package")]

@@ -22,6 +22,7 @@ from cudafit.sources.project.dependencies import with_installation
 from cudafit.sources.project.guidance import guides_to_framework
 from cudafit.sources.project.installation import own_installation
 from cudafit.sources.project.limits import with_limits
+from cudafit.sources.project.locked_libraries import locked_libraries
 from cudafit.sources.project.manifests import read_manifests
 from cudafit.sources.project.manifests.pyproject import INLINE_SCRIPT
 from cudafit.sources.project.reach import Reach
@@ -138,6 +139,8 @@ class ProjectReader:
             doubts = (f"{each} also builds {each.text}, which was not judged." for each in others)
             gone = withdrawn_from(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
             way = replace(way, doubts=(*way.doubts, *doubts, *gone))
+            locked = locked_libraries(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
+            project = replace(project, locked_libraries=locked)
         project = with_limits(with_installation(project, way, usage), tree, usage)
         way = project.installation or Installation(installer="pip", path="", choices=(Choice(()),))
         if project.frameworks and not way.lock:

@@ -39,6 +39,7 @@ _WHY: dict[Aside, str] = {
     "branch": "but in a branch that may never run, so it sets no limit",
     "not-compiled": "but no build file names that file, so it sets no limit",
     "asserted": "but the code asserts another version, so it sets no limit",
+    "later-task": "but only for scoring or exporting, so it sets no limit",
     "leftover": "and is treated as a leftover",
 }
 
@@ -54,10 +55,13 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
     spots = [s for s in found if s.row.package in used or _is_relevant(s.row.package, project)]
     helped = [s for s in spots if s.row.unless and _may_install(project, s.row.unless)]
     spots = [spot for spot in spots if spot not in helped]
+    spots = [s._replace(aside="later-task") if _can_wait(s, used, reach) else s for s in spots]
     spots = [*_without_leftovers(spots, asserted, project, usage)]
     spots = _without_moot_additions(spots, asserted)
     uses = [*asserted, *_uses(spots)]
-    tree.gaps += _set_aside([spot for spot in spots if spot.row.package not in used], uses)
+    tree.gaps += _set_aside(
+        [s for s in spots if s.row.package not in used or s.aside == "later-task"], uses
+    )
     needed = needed_modules(tree, usage.files, reach, usage.compiled_modules)
     return replace(
         project,
@@ -74,6 +78,12 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
         library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),
     )
+
+
+def _can_wait(spot: Spot, libraries_used: Sequence[str], reach: Reach) -> bool:
+    """A library's lost name that the usual programs never come to."""
+    is_open = spot.row.package in libraries_used and not (spot.aside or spot.is_certain)
+    return is_open and reach.is_known and spot.location.path in reach.for_later_tasks
 
 
 def _libraries(tree: Tree, usage: Usage, reach: Reach) -> tuple[str, ...]:

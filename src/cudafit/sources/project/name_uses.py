@@ -26,7 +26,14 @@ _READS_ARGUMENTS = re.compile(r"argparse|sys\.argv|\b(?:click|fire|typer|tyro|hy
 _SELF_TEST = re.compile(r"_*(?:self_?|unit_?)?test\w*|\w+_test|_*(?:main|demo)")
 
 Aside = Literal[
-    "unreached", "self-test", "uncalled", "branch", "not-compiled", "leftover", "asserted"
+    "unreached",
+    "self-test",
+    "uncalled",
+    "branch",
+    "not-compiled",
+    "leftover",
+    "asserted",
+    "later-task",
 ]
 
 

@@ -14,6 +14,7 @@ from cudafit.sources.project.tree import Tree
 _MOST_NAMESAKES = 8
 _FAIR_SHARE = 3
 _MOST_STARTS = 30
+_FOR_A_LATER_TASK = re.compile(r"(?:^|/)(?:eval|benchmark|export)[^/]*$")
 _COMPUTED_IMPORT = re.compile(r"""(?:import_module|__import__)\((?!\s*(["'])[\w.]+\1\s*[,)])""")
 
 
@@ -62,6 +63,16 @@ class Reach:
     def imported(self) -> set[str]:
         """Those that another file imports."""
         return {found for path in self._files for found in self._next(path, ()) if found != path}
+
+    @cached_property
+    def for_later_tasks(self) -> set[str]:
+        """Those that only programs for scoring or exporting reach, where there are others."""
+        later = set(filter(_FOR_A_LATER_TASK.search, self.entries.programs))
+        usual = (self.entries.programs | self.entries.shown | self.entries.modules) - later
+        reached = self._from(usual, ("always", "sometimes"))
+        return (
+            set() if self._working.isdisjoint(usual) else self._from(later, ("always",)) - reached
+        )
 
     def at_each_start(self) -> list[set[str]]:
         """For each entry point that does GPU work, the files that are imported as it starts."""

@@ -92,7 +92,9 @@ def _is_of(address: str, manifest: Manifest | None, tree: Tree) -> bool:
     # Its repository is named after its distribution or its module, and a clone after it.
     holds_it = name.isidentifier() and tree.host.is_file(tree.full(f"{name}/__init__.py"))
     is_its_clone = name == tree.host.name(tree.root)
-    return manifest is not None and (normalised(name) == manifest.name or holds_it or is_its_clone)
+    return is_its_clone or (
+        manifest is not None and (normalised(name) == manifest.name or holds_it)
+    )
 
 
 def _is_used(manifest: Manifest, way: Installation) -> bool:

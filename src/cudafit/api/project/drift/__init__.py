@@ -1,7 +1,12 @@
 """What has changed on the index since a project was written, apart from its GPU packages."""
 
 from cudafit.api.project.drift.found import Drift, together
-from cudafit.api.project.drift.libraries import of_libraries, of_withdrawn, taken_libraries
+from cudafit.api.project.drift.libraries import (
+    of_libraries,
+    of_locked_libraries,
+    of_withdrawn,
+    taken_libraries,
+)
 from cudafit.api.project.drift.old_code import of_old_code
 from cudafit.api.project.drift.old_pins import of_old_pins
 from cudafit.api.project.drift.wheels import of_pins_without_wheels
@@ -12,10 +17,12 @@ from cudafit.resolve.written import Written
 
 
 def drift_of(project: Project, way: Installation, written: Written) -> Drift:
-    """A lock file holds the releases that the project was written for."""
+    """A lock file holds the releases that the project was written for, so only clashes count."""
     python = written.environment.python.version
-    if way.lock or python is None or not project.frameworks:
+    if python is None or not project.frameworks:
         return Drift()
+    if way.lock:
+        return together(of_locked_libraries(project, written))
     taken = taken_libraries(project, way, written, python)
     fresh = FreshInstall(project, way, written, taken, python)
     known = together(

@@ -51,6 +51,25 @@ def of_libraries(project: Project, written: Written, taken: Mapping[str, Taken])
             yield from _of_import(name, taken, versions, written)
 
 
+def of_locked_libraries(project: Project, written: Written) -> Iterator[Drift]:
+    """A solver heeds only metadata, so locked releases may still clash as they are imported."""
+    taken = {}
+    for pin in project.locked_libraries:
+        version = pin.specifier.removeprefix("==")
+        own = (r for r in library_releases(pin.name) if _minor(r.first) == _minor(version))
+        if release := next(own, None):
+            taken[pin.name] = Taken(release, version, (pin,))
+    versions = {family_name(p.name): public(p.version) for p in written.environment.packages}
+    versions |= {name: each.version for name, each in taken.items()}
+    for name in taken:
+        if name in project.libraries and libraries()[name].module in project.central_modules:
+            yield from _of_import(name, taken, versions, written)
+
+
+def _minor(version: str) -> list[str]:
+    return version.split(".")[:2]
+
+
 def _is_pinned(taken: Taken) -> bool:
     return any("==" in each.specifier for each in taken.pins)
 
@@ -93,7 +112,8 @@ def _of_import(
     for need in needs:
         other = need.package
         limit = Requirement(other, need.versions)
-        if other not in libraries() and (nearest := nearest_without(need, own, versions)):
+        stays = other not in taken or (_is_pinned(taken[other]) and not _is_pinned(own))
+        if stays and (nearest := nearest_without(need, own, versions)):
             limit = Requirement(name, nearest)
         is_open = own.unless or (other in taken and taken[other].unless)
         if is_open or not holds_for(need, own):

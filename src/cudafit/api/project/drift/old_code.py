@@ -62,7 +62,7 @@ def _still_works(call: ApiUse, fresh: FreshInstall) -> bool:
 
 def _is_taken(turn: Turn, fresh: FreshInstall) -> bool:
     own = (p for p in fresh.environment.packages if family_name(p.name) == turn.name)
-    if package := next(own, None):
+    if spec_of(turn.name).has_gpu_code and (package := next(own, None)):
         return not (matches(public(package.version), turn.before) or fresh.is_capped(turn.name))
     return fresh.passes(turn) and not (turn.is_major and fresh.is_capped(turn.name))
 
