@@ -445,3 +445,16 @@ def test_a_lost_name_that_only_scoring_needs(examine, program, verdict):
     }
     files["score.py"] = "from skimage import measure\ndef ssim():\n  measure.compare_ssim"
     assert examine(files).verdict == verdict
+
+
+def test_a_list_deep_in_vendored_code_pins_nothing(examine):
+    files = {"requirements.txt": "torchvision", "a/b/c/requirements.txt": "torch==1.13.0"}
+    assert examine(files, "RTX 5090").verdict == "fits"
+
+
+@pytest.mark.parametrize(("start", "limits"), [("", 0), ("import demo.net.ops", 1)])
+def test_an_extension_that_only_an_option_builds(examine, start, limits):
+    files = {"README.md": "import demo", "pyproject.toml": PROJECT, "train.py": ""}
+    files |= {"demo/__init__.py": f"import torch\n{start}", "demo/net/ops.py": "import torch"}
+    files["demo/net/op.cu"] = "#include <THC/THC.h>"
+    assert len(examine(files).environment.project.uses) == limits

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from cudafit.model.evidence import Gap
 from cudafit.model.project import Project
 from cudafit.model.ranges import highest_bound, intersect, is_within, overlap, version_key
 from cudafit.sources.project.assertions import asserted_versions
+from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.gpu_calls import calls_for_later_gpus
 from cudafit.sources.project.name_uses import (
     MOST_LOCATIONS,
@@ -31,6 +33,7 @@ from cudafit.sources.project.usage import Usage
 
 _SMALL_SHARE = 10
 _MOST_ASSERTING_FILES = 50
+_BUILDS = re.compile(r"ext_modules|cmdclass|subprocess|os\.system")
 _TOOL = re.compile(r"(?:^|/)(?:tools/|scripts/|(?:export|convert)[^/]*$)")
 _WHY: dict[Aside, str] = {
     "unreached": "but no entry point imports that file, so it sets no limit",
@@ -40,6 +43,7 @@ _WHY: dict[Aside, str] = {
     "not-compiled": "but no build file names that file, so it sets no limit",
     "asserted": "but the code asserts another version, so it sets no limit",
     "later-task": "but only for scoring or exporting, so it sets no limit",
+    "idle": "but in an extension that neither installing nor starting builds, so it sets no limit",
     "leftover": "and is treated as a leftover",
 }
 
@@ -56,6 +60,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
     helped = [s for s in spots if s.row.unless and _may_install(project, s.row.unless)]
     spots = [spot for spot in spots if spot not in helped]
     spots = [s._replace(aside="later-task") if _can_wait(s, used, reach) else s for s in spots]
+    spots = [*_without_idle_parts(spots, project, tree, usage, reach)]
     spots = [*_without_leftovers(spots, asserted, project, usage)]
     spots = _without_moot_additions(spots, asserted)
     uses = [*asserted, *_uses(spots)]
@@ -84,6 +89,32 @@ def _can_wait(spot: Spot, libraries_used: Sequence[str], reach: Reach) -> bool:
     """A library's lost name that the usual programs never come to."""
     is_open = spot.row.package in libraries_used and not (spot.aside or spot.is_certain)
     return is_open and reach.is_known and spot.location.path in reach.for_later_tasks
+
+
+def _without_idle_parts(
+    spots: Sequence[Spot], project: Project, tree: Tree, usage: Usage, reach: Reach
+) -> Iterator[Spot]:
+    """An installed package may hold an extension that only one of its options builds and loads."""
+
+    @cache
+    def is_idle(folder: str) -> bool:
+        own = [path for path in usage.files if path.startswith(folder)]
+        outside = (path for path in project.builders if not path.startswith(folder))
+        is_built = any(
+            path != "setup.py" or _BUILDS.search(text_again(tree, path)) for path in outside
+        )
+        is_named = any(folder in text_again(tree, path) for path in tree.of("readme")[:3])
+        return bool(own) and reach.always.isdisjoint(own) and not (is_built or is_named)
+
+    for spot in spots:
+        parts = spot.location.path.split("/")
+        is_inside = len(parts) > 2 and parts[0] in reach.installed_folders and not spot.aside
+        is_native = is_inside and spot.location.path in usage.native_names
+        yield (
+            spot._replace(aside="idle")
+            if is_native and is_idle(f"{parts[0]}/{parts[1]}/")
+            else spot
+        )
 
 
 def _libraries(tree: Tree, usage: Usage, reach: Reach) -> tuple[str, ...]:

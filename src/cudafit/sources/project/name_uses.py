@@ -34,6 +34,7 @@ Aside = Literal[
     "leftover",
     "asserted",
     "later-task",
+    "idle",
 ]
 
 

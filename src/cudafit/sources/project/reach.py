@@ -65,6 +65,12 @@ class Reach:
         return {found for path in self._files for found in self._next(path, ()) if found != path}
 
     @cached_property
+    def installed_folders(self) -> set[str]:
+        """The top folders of the packages that the README's examples import."""
+        shown = self.entries.shown & self.entries.modules
+        return {path.partition("/")[0] for path in shown if "/" in path}
+
+    @cached_property
     def for_later_tasks(self) -> set[str]:
         """Those that only programs for scoring or exporting reach, where there are others."""
         later = set(filter(_FOR_A_LATER_TASK.search, self.entries.programs))
@@ -92,11 +98,15 @@ class Reach:
 
     def _by_computed_names(self) -> set[str]:
         """A computed name may be that of any module in the project's own packages."""
-        if not any(self._files[path].computes_imports for path in self.reached):
+        computing = [path for path in self.reached if self._files[path].computes_imports]
+        if not computing:
             return set()
         modules = self.reached - self.entries.programs
         modules |= {path for path in self._files if path.endswith("/__init__.py")}
         folders = {path.partition("/")[0] for path in modules if "/" in path}
+        # An installed package cannot count on the folders that lay beside it.
+        if {path.partition("/")[0] for path in computing} <= self.installed_folders:
+            folders = self.installed_folders
         return {path for path in self._files if path.partition("/")[0] in folders}
 
     def _from(self, starts: Iterable[str], runs: tuple[str, ...]) -> set[str]:

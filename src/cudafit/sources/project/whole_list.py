@@ -18,6 +18,8 @@ from cudafit.sources.project.commands import Command, in_order
 from cudafit.sources.project.tree import Tree
 from cudafit.sources.requirements import not_carried
 
+_DEEPEST_OWN = 2
+
 
 def with_local_packages(
     way: Installation, manifests: Sequence[Manifest], commands: Sequence[Command], tree: Tree
@@ -177,6 +179,13 @@ def _elsewhere(
     for manifest in manifests:
         if manifest.kind not in ("lock", "readme") and not manifest.aside:
             is_stated = "/" not in manifest.path and manifest.kind != "image"
+            own: Iterator[Dependency]
             own = (d for d in manifest.choices[0].dependencies if not d.requirement.is_constraint)
+            # A list that lies deep is some vendored part's, whose pins are not the project's.
+            own = map(_unpinned, own) if manifest.path.count("/") > _DEEPEST_OWN else own
             yield from ((each, is_stated and each.name[0] != "_") for each in own)
     yield from ((each, True) for command in commands for each in command.dependencies)
+
+
+def _unpinned(each: Dependency) -> Dependency:
+    return Dependency(replace(each.requirement, specifier=""))
