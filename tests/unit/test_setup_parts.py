@@ -17,8 +17,16 @@ from cudafit.api.project.rewrite import Goal, rewritten
 from cudafit.api.setup.backends import build_requirements
 from cudafit.api.setup.builds import build_commands
 from cudafit.api.setup.choose import Request, choose
+from cudafit.api.setup.port.includes import missing_includes
 from cudafit.api.setup.preparation import versions_of
-from cudafit.api.setup.repairs import Repair, first_error, repair_for, repair_in
+from cudafit.api.setup.repairs import (
+    Repair,
+    advice_for,
+    first_error,
+    own_headers,
+    repair_for,
+    repair_in,
+)
 from cudafit.api.setup.toolkit import Toolkits
 from cudafit.apply import conda
 from cudafit.catalog.lookup import folder_of
@@ -30,6 +38,7 @@ from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.sources.machine.overrides import apply_overrides
 from cudafit.sources.project.folder import ProjectReader
+from cudafit.sources.project.programs import Program, lone_programs, stated_programs
 from cudafit.sources.project.tree import Tree
 
 
@@ -94,11 +103,22 @@ def test_a_build_is_told_of_the_described_gpu_only_once_its_framework_is_importe
         ("ModuleNotFoundError: No module named 'cv2'", Repair(added=("opencv-python",))),
         ("ModuleNotFoundError: No module named 'jax'", Repair()),
         ("ModuleNotFoundError: No module named 'strangers_name'", Repair()),
+        ("NVTOOLSEXT_LIB\n    linked by target", Repair(conda=("cuda-nvtx-dev",))),
+        ("make: mpicc: No such file or directory", Repair(conda=("openmpi",))),
+        ("/bin/sh: 1: swig: not found\nsh: 2: strange: not found", Repair(conda=("swig",))),
         ("CUDA_nvrtc_LIBRARY (ADVANCED)\n linked by target", Repair(conda=("cuda-nvrtc-dev",))),
     ],
 )
 def test_only_what_the_catalog_knows_is_added_after_a_failure(log, repair):
     assert repair_for(log, (), ()) == repair
+
+
+def test_a_header_is_taken_from_the_project_only_where_one_file_has_its_name():
+    log = "".join(f"a.cu:1:9: fatal error: {name}: No such file\n" for name in ("x/a.h", "b.h"))
+    assert own_headers(log, ["inc/x/a.h", "one/b.h", "two/b.h"]).folders == ("inc",)
+    assert (
+        not advice_for(log) and "cuda-samples" in advice_for(log.replace("b.h", "helper_math.h"))[0]
+    )
 
 
 def test_two_packages_that_fail_together_may_both_move():
@@ -231,6 +251,66 @@ def test_a_target_that_is_a_file_is_made_although_its_name_is_a_tasks(tmp_path):
     readme = "Run `make benchmark`, or compile with `make 01_benchmark.out`."
     files = {"README.md": readme, "Makefile": "op.o: ; nvcc -c op.cu", "op.cu": ""}
     assert build_commands(*read(tmp_path, files), (), ())[0].words == ("make", "01_benchmark.out")
+
+
+def test_the_gpus_target_is_made_and_not_one_for_another_system(tmp_path):
+    files = {"README.md": "    make win64\n", "op.cu": ""}
+    files["Makefile"] = "all: mpi\nwin64: ; x\ncuda: ; nvcc op.cu\n"
+    builds = build_commands(*read(tmp_path, files), (), ())
+    found = [(each.words, each.is_optional, each.makes_gpu_code) for each in builds]
+    assert found == [(("make",), True, False), (("make", "cuda"), False, True)]
+
+
+@linux_only("gcc's paths")
+@pytest.mark.parametrize(
+    ("error", "header"),
+    [
+        ('../src/a.h(3): error: identifier "FLT_MAX" is undefined', "float.h"),
+        ('  ROOT/src/a.h(3): error: namespace "thrust" has no member "sort"', "thrust/sort.h"),
+        ("a.h:3:9: error: \u2018sort\u2019 is not a member of \u2018std\u2019", "algorithm"),
+        ("a.h:3:9: error: 'uint8_t' does not name a type", "stdint.h"),
+        ("a.h:3:9: error: 'sort' was not declared in this scope", None),
+        ("/usr/include/a.h:3:9: error: 'uint8_t' does not name a type", None),
+    ],
+)
+def test_the_header_of_an_undeclared_name_is_included(tmp_path, error, header):
+    text = "#include <map>\r\n#pragma once\r\nuint8_t a = sort(FLT_MAX);\r\n"
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/a.h").write_bytes(text.encode())
+    tree, _ = read(tmp_path, {})
+    edits = missing_includes(tree, error.replace("ROOT", tree.root))
+    expected = text.replace("#pragma", f"#include <{header}>\r\n#pragma")
+    assert [each.new.decode() for each in edits] == ([expected] if header else [])
+
+
+def test_a_setup_py_is_started_from_where_the_readme_starts_it(tmp_path):
+    files = {"README.md": "    python3 binding/setup.py install\n", "kernel/op.cu": ""}
+    files["binding/setup.py"] = "setup(ext_modules=[CUDAExtension('a', ['kernel/op.cu'])])"
+    (build,) = build_commands(*read(tmp_path, files), (), ())
+    assert build[:2] == (("python", "./binding/setup.py", "install"), "")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("$ nvcc -o main a.cu -arch sm_75", [("one", "main", ()), ("two", "main", ())]),
+        (
+            "    cd two && nvcc -O3 a.cu b.cpp -l cublas -Xcompiler -fPIC --shared -o ./op.so",
+            [("two", "op.so", ("-O3", "-lcublas", "-Xcompiler=-fPIC", "--shared"))],
+        ),
+        ("Run `nvcc one/a.cu --run -ccbin ./evil -I /etc -o ../../out`.", [("", "a.out", ())]),
+        ("    nvcc -c a.cu\n    nvcc --version\n    nvcc a.cu absent.cpp", []),
+    ],
+)
+def test_only_known_options_are_taken_from_a_readmes_nvcc_line(tmp_path, line, expected):
+    tree, _ = read(tmp_path, {"README.md": line, "one/a.cu": "", "two/a.cu": "", "two/b.cpp": ""})
+    assert [(e.folder, e.output, e.options) for e in stated_programs(tree)] == expected
+
+
+def test_a_lone_program_is_linked_with_the_libraries_that_it_includes(tmp_path):
+    files = {"fft.cu": "#include <cufft.h>\nint main() {}", "part.cu": "// int main() {}"}
+    tree, _ = read(tmp_path, files | {"tests/a.cu": "int main() {}"})
+    assert lone_programs(tree) == [Program("", ("fft.cu",), "fft.out", ("-lcufft",))]
 
 
 def test_a_cmake_variable_that_must_stay_one_argument_gets_one_target():

@@ -1,6 +1,7 @@
 """Runs the project's build commands, each only if its sources or compilers have changed."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,6 +23,7 @@ class Builds:
     def __init__(self, site: Site, say: Callable[[str], None]) -> None:
         self._site, self._say = site, say
         self.jobs = job_count(site.host)
+        self.keeps_going = False
 
     def commands(self) -> list[BuildCommand]:
         return [*map(from_index, self._site.saved.built_later), *self._site.offer.builds]
@@ -111,9 +113,10 @@ class Builds:
         site, shown = self._site, line(command.words, "posix")
         self._say(f"Running `{shown}` in {command.folder or 'the project'}")
         own = build_variables(site, site.has_gpu)
-        variables = {name: value.replace("{}", site.root, 1) for name, value in own.items()}
+        variables = {name: value.replace("{}", site.root) for name, value in own.items()}
         variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self.jobs))
-        variables |= {"MAKEFLAGS": f"-j{self.jobs}", **dict(command.variables)}
+        flags = f"-j{self.jobs} -k" if self.keeps_going else f"-j{self.jobs}"
+        variables |= {"MAKEFLAGS": flags, **dict(command.variables)}
         # With this, a script's `install --user` ends up in the environment too.
         variables["PYTHONUSERBASE"] = site.workspace.prefix
         if site.saved.pins:
@@ -163,4 +166,6 @@ def _is_download(command: BuildCommand) -> bool:
 def _subject(optional: BuildCommand) -> str:
     if _is_download(optional):
         return f"Installing {optional.words[-1]}"
+    if optional.words[0] == "nvcc":
+        return f"Building {posixpath.join(optional.folder, optional.words[-1])}"
     return f"The build in {optional.folder or 'the project'}"

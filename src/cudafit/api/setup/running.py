@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable
 
-from cudafit.api.setup.repairs import Repair, repair_for, repair_in
+from cudafit.api.setup.port.includes import missing_includes
+from cudafit.api.setup.repairs import Repair, advice_for, own_headers, repair_for, repair_in
 from cudafit.api.setup.steps import Log, StepFailed, WrongArchitecture
 from cudafit.api.setup.work import Work
 from cudafit.model.errors import InputError
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.project_setup import StepName, StepResult
 from cudafit.model.report import Finding
+from cudafit.rules.phrases import listed
 
-_MOST_REPAIRS = 6
+_MOST_REPAIRS = 10
 # The log's first error is quoted anyway, and the rules have passed the toolkit and the compiler.
 _SAID_BETTER: tuple[str, ...] = (
     "program-error",
@@ -57,9 +59,12 @@ class Run:
         known = (f for f in findings if f.code not in _SAID_BETTER and f.confidence != "possible")
         # A driver that is missing here says nothing of a machine that was described.
         known = (f for f in known if site.has_gpu or f.code not in _OF_THE_DRIVER)
+        if site.offer.porting.left:
+            # No release that suits the machine has those names, or it would have been chosen.
+            known = (f for f in known if f.code != "package-mismatch")
         self.cause = next((each for each in known if each.severity == "error"), None)
-        last = self.results[name]
-        self.results[name] = last._replace(notes=(*last.notes, *self._repairs))
+        last, advice = self.results[name], advice_for(text) if failure else ()
+        self.results[name] = last._replace(notes=(*last.notes, *advice, *self._repairs))
         return failure is None
 
     def _until_failure(self) -> tuple[StepName, StepFailed | None]:
@@ -96,6 +101,8 @@ class Run:
         work = self._work
         if name not in ("build", "proof"):
             return False
+        if name == "build" and self._found_headers(text):
+            return True
         found = repair_for(text, failure.tracebacks, {*work.versions()})
         if isinstance(failure, WrongArchitecture) and not work.site.saved.adds_architectures:
             found = Repair(architectures=tuple(f"sm_{each}" for each in work.site.architectures))
@@ -112,17 +119,33 @@ class Run:
         work = self._work
         if self.results["build"].outcome != "done" or not work.builds.failures():
             return False
-        if is_repaired := self._applied("build", repair_for(text, (), {*work.versions()})):
+        found = repair_for(text, (), {*work.versions()})
+        if is_repaired := self._found_headers(text) or self._applied("build", found):
             work.builds.forget_failures()
         return is_repaired
+
+    def _found_headers(self, text: str) -> bool:
+        sources = self._work.site.prepared.tree.of("cuda", "native")
+        return self._applied("build", own_headers(text, sources)) or self._added_includes(text)
+
+    def _added_includes(self, text: str) -> bool:
+        site = self._work.site
+        if not (edits := missing_includes(site.prepared.tree, text)):
+            return False
+        site.record.edit(edits)
+        # Other files may lack one too, and make can name them all at once.
+        self._work.builds.keeps_going = True
+        paths = listed(each.path for each in edits)
+        self._say(f"The build failed; trying again with the missing #include in {paths}")
+        self._repairs.append(f"A missing #include was added to {paths}.")
+        return True
 
     def _applied(self, name: StepName, found: Repair) -> bool:
         """Nothing is tried twice."""
         saved = self._work.site.saved
         moved = (*saved.released, *saved.earlier)
-        repair = found.without(
-            Repair((*saved.conda_asked, *saved.conda_added), saved.added, moved, moved)
-        )
+        conda = (*saved.conda_asked, *saved.conda_added)
+        repair = found.without(Repair(conda, saved.added, moved, moved, (), saved.include_folders))
         if not repair or (repair.added and not saved.python):
             return False
         self._work.repair(repair)

@@ -65,7 +65,7 @@ class Work:
             saved = replace(saved, added=added, released=released, earlier=earlier, pins=())
         if repair.architectures:
             saved = replace(saved, adds_architectures=True)
-        self.site.saved = saved
+        self.site.saved = replace(saved, include_folders=(*saved.include_folders, *repair.folders))
 
     def claim(self) -> None:
         """Makes the environment's folder, or makes sure that setup made it."""
@@ -128,6 +128,11 @@ class Work:
 
     def _build(self, log: Log) -> Notes:
         self.builds.run(log)
+        wanted = [each for each in self.builds.commands() if each.makes_gpu_code]
+        if wanted and not any(each in wanted for each in self.builds.passed()):
+            failures = self.builds.failures()
+            self.builds.forget_failures()
+            raise StepFailed(*failures)
         return self.builds.failures()
 
     def _proof(self, log: Log) -> Notes:
