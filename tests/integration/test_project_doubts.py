@@ -103,7 +103,7 @@ def test_a_name_from_a_later_release_than_the_pin_is_one_error(examine, pins, co
     assert [each.code for each in errors(examine(files, gpu="V100"))] == codes
 
 
-@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "broken"), ("A100", "fits")])
 def test_a_list_that_leaves_the_framework_to_the_reader(examine, gpu, verdict):
     assert examine({"requirements.txt": "tqdm"}, gpu).verdict == verdict
 
@@ -244,9 +244,21 @@ def test_a_lock_with_a_release_that_may_be_gone(examine, name, version):
     assert examine({"uv.lock": LOCK + entry}).verdict == "unknown"
 
 
-@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "unknown"), ("A100", "fits")])
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "broken"), ("A100", "fits")])
 def test_a_project_with_no_install_step(examine, gpu, verdict):
     assert examine({}, gpu).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": "Install PyTorch for your system."},
+        {"README.md": "## Requirements\nPyTorch 2.12"},
+        {"setup.sh": "conda install pytorch pytorch-cuda=11.8 -c pytorch"},
+    ],
+)
+def test_a_project_that_lets_the_reader_choose_a_build(examine, files):
+    assert examine(files, "V100").verdict == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -353,7 +365,7 @@ def test_a_library_that_only_a_side_task_imports(examine):
 
 
 def test_a_list_with_other_gpu_packages_may_still_leave_the_framework_out(examine):
-    assert examine({"requirements.txt": "ctranslate2"}, "V100").verdict == "unknown"
+    assert examine({"requirements.txt": "ctranslate2"}, "V100").verdict == "broken"
 
 
 def test_a_release_that_the_stated_python_cannot_get_breaks_nothing(examine):
@@ -372,3 +384,77 @@ def test_conda_takes_builds_for_one_cuda(examine):
     command = "conda install pytorch=1.4.0 torchvision=0.5.0 cudatoolkit=10.0 -c pytorch"
     readme = f"## Install\n```\nconda create -n a python=3.6\n{command}\n```"
     assert not errors(examine({"README.md": readme}, "V100"))
+
+
+@pytest.mark.parametrize(
+    ("listed", "code", "verdict"),
+    [
+        ("torch==2.6.0 torchaudio", "import torch, torchaudio", "broken"),
+        ("torch==2.6.0 torchaudio", "import torch", "fits"),
+        ("torch==2.6.0 torchaudio transformers", "import torch, transformers", "unknown"),
+        ("torch==2.6.0 numpy", "import torch, torchvision", "unknown"),
+        ("torch==2.1.0 torchvision==0.16.0", "import torch, torchvision", "broken"),
+        ("torch", "from torch.utils.tensorboard import SummaryWriter", "broken"),
+        ("torch torchvision basicsr", "import torch, basicsr", "broken"),
+        ("torch==2.6.0 flash-attn", "import torch, flash_attn", "broken"),
+        ("torch==2.6.0 onnxruntime", "import torch, onnxruntime", "fits"),
+        ("torch==2.6.0 scipy==1.5.0", "import torch", "unknown"),
+        ("torch", "import torch\ntorch._scaled_mm(a, b)", "unknown"),
+        ("torch", "import torch\nif fp8:\n  torch._scaled_mm(a, b)", "fits"),
+    ],
+)
+def test_what_pip_really_gives(examine, listed, code, verdict):
+    files = {"requirements.txt": "\n".join(listed.split()), "train.py": code}
+    assert examine(files).verdict == verdict
+
+
+def test_a_compiled_pin_chooses_the_python(examine):
+    report = examine({"requirements.txt": "torch\nopencv-python==4.1.2.30"}, "V100")
+    assert (report.verdict, str(report.environment.python.version)) == ("fits", "3.8")
+
+
+def test_a_later_command_that_brings_a_newer_extension(examine):
+    readme = "## Install\n```\npip install torch==2.4.0\npip install -r requirements.txt\n```"
+    assert examine({"README.md": readme, "requirements.txt": "timm"}, "V100").verdict == "broken"
+
+
+def test_a_plan_keeps_a_release_that_only_older_tools_build(examine):
+    report = examine({"requirements.txt": "torch\ngym==0.21.0"})
+    assert [each.code for each in errors(report)] == ["no-matching-wheel"]
+    assert "gym==0.21.0" in map(str, report.environment.project.requirements)
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [("test", "broken"), ("cu124", "fits")])
+def test_an_extra_for_tests_is_no_way_out(examine, extra, verdict):
+    extras = f'[project.optional-dependencies]\n{extra} = ["torch==2.6.0"]\n'
+    assert examine({"pyproject.toml": PROJECT + extras}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("4.38.2", "broken"), ("4.56.2", "fits")])
+def test_a_lock_whose_libraries_clash(examine, version, verdict):
+    pins = {"peft": "0.17.1", "transformers": version}
+    lock = LOCK + "".join(f'[[package]]\nname = "{n}"\nversion = "{v}"\n' for n, v in pins.items())
+    assert examine({"uv.lock": lock, "train.py": "import torch, peft"}).verdict == verdict
+
+
+@pytest.mark.parametrize(("program", "verdict"), [("eval.py", "fits"), ("demo.py", "broken")])
+def test_a_lost_name_that_only_scoring_needs(examine, program, verdict):
+    files = {
+        "requirements.txt": "torch\nscikit-image",
+        program: "import torch, score\nscore.ssim()",
+    }
+    files["score.py"] = "from skimage import measure\ndef ssim():\n  measure.compare_ssim"
+    assert examine(files).verdict == verdict
+
+
+def test_a_list_deep_in_vendored_code_pins_nothing(examine):
+    files = {"requirements.txt": "torchvision", "a/b/c/requirements.txt": "torch==1.13.0"}
+    assert examine(files, "RTX 5090").verdict == "fits"
+
+
+@pytest.mark.parametrize(("start", "limits"), [("", 0), ("import demo.net.ops", 1)])
+def test_an_extension_that_only_an_option_builds(examine, start, limits):
+    files = {"README.md": "import demo", "pyproject.toml": PROJECT, "train.py": ""}
+    files |= {"demo/__init__.py": f"import torch\n{start}", "demo/net/ops.py": "import torch"}
+    files["demo/net/op.cu"] = "#include <THC/THC.h>"
+    assert len(examine(files).environment.project.uses) == limits

@@ -155,6 +155,12 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     name: str = "project"
     written: datetime.date | None = None
     """By its repository's history, which is read only if no lock file dates its packages."""
+    changed_calls: tuple[ApiUse, ...] | None = None
+    """What its framework has come to treat differently. None if that was not looked for."""
+    gpu_calls: tuple[tuple[Location, Version], ...] = ()
+    """Each is a call that needs at least that compute capability."""
+    guides_to_framework: bool = True
+    """False if none of its files says where the reader is to get the framework, or which build."""
     compiles: bool = False
     builders: tuple[str, ...] = ()
     """The files that start a build."""
@@ -188,6 +194,7 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Each is a package that the project installs, and a use that needs it in later versions."""
     libraries: tuple[str, ...] = ()
     """Those of the catalog's libraries that the reached code imports."""
+    locked_libraries: tuple[Requirement, ...] = ()
     library_uses: tuple[ApiUse, ...] = ()
     gpu_packages: tuple[str, ...] = ()
     """The other packages with GPU code that it requires."""

@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudafit.api.project.drift.wheels import pythons_with_wheels
 from cudafit.api.project.later_steps import replacement_of
 from cudafit.catalog.installing import channel_of
+from cudafit.catalog.libraries import library_releases
 from cudafit.catalog.lookup import build_for_pin
+from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.compat.cuda import driver_cuda_version, nvcc_matches
 from cudafit.compat.images import uses_compat_driver
@@ -18,6 +21,7 @@ from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap, Location
 from cudafit.model.machine import Driver, Tool
 from cudafit.model.manifest import Choice, Dependency, Installation, Stage
+from cudafit.model.package import Package
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
 from cudafit.model.project import Project
@@ -26,7 +30,7 @@ from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.resolve.served import has_sites
-from cudafit.resolve.written import Written, as_written
+from cudafit.resolve.written import Written, as_written, omits_its_framework
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import CodeNeedsOtherVersion, unmet
 from cudafit.rules.project.installation import (
@@ -36,7 +40,7 @@ from cudafit.rules.project.installation import (
     IndexLacksRelease,
 )
 from cudafit.rules.project.libraries import LaterStepReplacesFramework
-from cudafit.rules.project.pins import WrittenBuildDoesNotFit
+from cudafit.rules.project.pins import PlainInstallDoesNotFit, WrittenBuildDoesNotFit
 from cudafit.sources.project.manifests.pixi import DRIVER
 
 _BETWEEN_PACKAGES = ("package-mismatch", "abi-mismatch")
@@ -50,12 +54,18 @@ class OwnWay(NamedTuple):
     gaps: tuple[Gap, ...]
     assumed: tuple[str, ...]
     later_problems: tuple[Problem, ...] = ()
-    """Those of installing in several commands, which a plan with the same builds does not have."""
+    """Those of further commands, which a plan with the same builds does not have."""
 
     @property
     def is_stated(self) -> bool:
         """Whether the project's files install GPU software, and do not leave it to the reader."""
         return any(d.origin != "described" for own in self.written.asked.values() for d in own)
+
+    def on_cpu_by_design(self, project: Project) -> set[str]:
+        """A second framework's CPU build works, although a plan takes its GPU build."""
+        builds = self.written.environment.builds()
+        own = (package.name for package, build in builds if not build.uses_gpu)
+        return {name for name in own if family_name(name) not in project.frameworks[:1]}
 
     @property
     def passes(self) -> bool:
@@ -85,35 +95,49 @@ def in_image(env: Environment, stage: Stage) -> Environment:
 
 def judge_own_way(env: Environment, project: Project, way: Installation, target: Target) -> OwnWay:
     """With the first of its extras or variants that passes, or else the usual one."""
-    first = None
+    judged = []
     for choice in way.choices:
-        if (found := _judged(env, project, way, choice, target)).passes:
-            gaps = [*_left_to_the_reader(env, project, way, found, target)]
+        judged.append(found := _judged(env, project, way, choice, target))
+        if found.passes:
+            left = _left_to_the_reader(env, project, way, found, target)
+            gaps = [each for each in left if isinstance(each, Gap)]
             gaps += _of_conda(project, way, found.written)
-            later = _replaced_later(env, project, way, found.written, target)
-            return found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
-        first = first or found
-    assert first
-    return first
+            gaps += _of_idle_packages(project, found)
+            later = [each for each in left if not isinstance(each, Gap)]
+            later += _replaced_later(env, project, way, found.written, target)
+            judged[-1] = found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
+            if not left:
+                return judged[-1]
+    # This choice leaves the framework out, and none of those that install it passes.
+    return next((each for each in judged if each.passes), judged[0])
 
 
 def _left_to_the_reader(
     env: Environment, project: Project, way: Installation, own_way: OwnWay, target: Target
-) -> Iterator[Gap]:
-    """Where nothing installs the framework, the build that pip takes by itself has to work."""
+) -> list[Gap | Problem]:
+    """Where nothing installs the framework, the build that pip takes by itself has to work.
+
+    If the project tells the reader to choose a build, that choice is the fact that is missing.
+    """
     listed_there = own_way.written.choice.dependencies
     name = next(iter(project.frameworks), "")
     origins = {each.origin for each in listed_there if family_name(each.name) == name}
     is_installed = name in own_way.written.asked or origins
     if not name or (own_way.is_stated and is_installed and origins != {"described"}):
-        return
+        return []
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
-    plain = Dependency(next(described, Requirement(name, origin=Location(way.path, None, name))))
-    if not _judged(env, project, way, Choice((*listed_there, plain)), target).passes:
-        text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
-        yield Gap(
-            f"{text}{plain.requirement}` would not work here. The plan below does.", "package"
-        )
+    own = next(described, Requirement(name, origin=Location(way.path, None, name)))
+    plain = _judged(env, project, way, Choice((*listed_there, Dependency(own))), target)
+    if plain.passes:
+        return []
+    unfit = (each for each in plain.problems if isinstance(each, WrittenBuildDoesNotFit))
+    first = next((p for p in unfit if p.severity == "error" and p.problem.subject == name), None)
+    # Code for an older release sends the reader elsewhere too, and what was not read may bring one.
+    is_for_older = unmet(project, name, plain.written.version(name) or "0")
+    if first and not (project.guides_to_framework or is_for_older or way.doubts):
+        return [PlainInstallDoesNotFit(first.problem, first.environment, own)]
+    text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
+    return [Gap(f"{text}{own}` would not work here. The plan below does.", "package")]
 
 
 def _of_conda(project: Project, way: Installation, written: Written) -> Iterator[Gap]:
@@ -137,6 +161,16 @@ def _of_conda(project: Project, way: Installation, written: Written) -> Iterator
                 yield Gap(f"{text}and {way.path} does not rule that out.", "package")
 
 
+def _of_idle_packages(project: Project, own_way: OwnWay) -> Iterator[Gap]:
+    """A library may import a package merely because it is installed."""
+    unfit = {p.problem.subject for p in own_way.problems if isinstance(p, WrittenBuildDoesNotFit)}
+    importers = [name for name in project.libraries if library_releases(name)[0].made_for]
+    for package in own_way.written.environment.packages if importers else ():
+        if package.name in unfit and _is_idle(package, project, own_way.written):
+            text = f"pip takes {package}, which cannot be imported here. Whether {importers[0]} "
+            yield Gap(f"{text}imports it is not known.", "package")
+
+
 def _replaced_later(
     env: Environment, project: Project, way: Installation, written: Written, target: Target
 ) -> Iterator[Problem]:
@@ -154,12 +188,25 @@ def _replaced_later(
             yield LaterStepReplacesFramework(*facts, version, stale)
 
 
+def _written(project: Project, choice: Choice, target: Target, code_runs_on: str) -> Written:
+    """For a Python on which the other pins have wheels too, if the GPU packages allow one."""
+    used = [*project.imports, *(each.text for each in project.needed_modules)]
+    # A framework's own extension, such as the one for images, hands it arrays of what it brings.
+    used += with_requirements(n for n in project.imports if spec_of(n).released_with_framework)
+    found = as_written(choice, target, used, code_runs_on)
+    pythons = intersect([code_runs_on, pythons_with_wheels(choice.dependencies, target.machine)])
+    if target.python or matches(str(found.environment.python.version), pythons):
+        return found
+    other = as_written(choice, target, used, pythons)
+    suits = other.has_wheels and matches(str(other.environment.python.version), pythons)
+    return other if suits else found
+
+
 def _judged(
     env: Environment, project: Project, way: Installation, choice: Choice, target: Target
 ) -> OwnWay:
-    used = [*project.imports, *(each.text for each in project.needed_modules)]
     old = [use for use in project.uses if use.package == "python" and use.versions != PYTHON_2]
-    written = as_written(choice, target, used, intersect(use.versions for use in old))
+    written = _written(project, choice, target, intersect(use.versions for use in old))
     there = replace(written.environment, machine=replace(target.machine, tools=None))
     problems: list[Problem] = [
         *map(IndexLacksRelease, written.not_served),
@@ -203,8 +250,10 @@ def _of_builds(
     """The framework that the code mostly imports must work. Another may only serve a tool."""
     main = project.frameworks[:1] if project.imports else ()
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}
-    is_all_conda = not way.stage and all(p.installer == "conda" for p, _ in there.gpu_builds())
+    by_conda = {p.name for p in there.packages if p.installer == "conda" and not way.stage}
     needed = {each.text for each in project.needed_modules}
+    # Such a release fails only as it is imported, and lists often name it out of habit.
+    idle = {p.name for p in there.packages if _is_idle(p, project, written)}
     for helper, use in project.helpers:
         version = written.version(use.package)
         needed |= {helper} if version and not matches(public(version), use.versions) else set()
@@ -219,10 +268,10 @@ def _of_builds(
         elif finding.code in _BETWEEN_PACKAGES and name in locked_by_conda:
             # Its solver has matched them, by other requirements than those of the wheels.
             continue
-        elif finding.code == "abi-mismatch" and is_all_conda:
+        elif finding.code == "abi-mismatch" and {name, spec_of(name).builds_on} <= by_conda:
             # conda takes builds for one CUDA, whichever wheels stand in for them here.
             continue
-        elif spec_of(name).optional != "never" and name not in needed:
+        elif name in idle or (spec_of(name).optional != "never" and name not in needed):
             yield replace(problem, severity="warning")
         elif not is_other:
             yield problem
@@ -230,6 +279,14 @@ def _of_builds(
             yield (
                 replace(problem, severity="warning") if spec_of(name).falls_back_to_cpu else problem
             )
+
+
+def _is_idle(package: Package, project: Project, written: Written) -> bool:
+    """Whether pip takes it beside any framework, and nothing is seen to import or require it."""
+    if not omits_its_framework(package) or package.name in project.imports:
+        return False
+    others = (each.name for each in written.choice.dependencies if each.name != package.name)
+    return package.name not in with_requirements(others)
 
 
 def _as_written(
@@ -273,7 +330,13 @@ def needs_framework_first(written: Written, way: Installation, plan: Plan) -> It
             each.sites or each.channels or "+" in own.specifier
         )
         if framework and is_plain and each.name in compiled:
-            yield BuildsBeforeItsFramework(own, framework)
+            steps = {
+                (d.requirement.origin.path, d.channels) for d in written.asked.get(framework, ())
+            }
+            is_listed = any(family_name(d.name) == framework for d in written.choice.dependencies)
+            is_same_step = is_listed and steps == {(way.manifest, ())} and not way.stage
+            is_certain = is_same_step and not own.url
+            yield BuildsBeforeItsFramework(own, framework, "error" if is_certain else "warning")
 
 
 def _assumed(written: Written, way: Installation, target: Target) -> Iterator[str]:

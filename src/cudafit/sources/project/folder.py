@@ -9,16 +9,20 @@ from msgspec.structs import replace
 
 from cudafit.binary import elf
 from cudafit.catalog.specs import spec_of
+from cudafit.catalog.trials import turns
 from cudafit.model.manifest import Choice, Installation, Manifest
 from cudafit.model.progress import Progress, counted
 from cudafit.model.project import Project
 from cudafit.model.text import decoded
 from cudafit.sources.project.age import written_on
 from cudafit.sources.project.build_files import SCRIPTS, BuildFiles
+from cudafit.sources.project.changed_calls import changed_calls
 from cudafit.sources.project.containers import gpuless_services, read_stages
 from cudafit.sources.project.dependencies import with_installation
+from cudafit.sources.project.guidance import guides_to_framework
 from cudafit.sources.project.installation import own_installation
 from cudafit.sources.project.limits import with_limits
+from cudafit.sources.project.locked_libraries import locked_libraries
 from cudafit.sources.project.manifests import read_manifests
 from cudafit.sources.project.manifests.pyproject import INLINE_SCRIPT
 from cudafit.sources.project.reach import Reach
@@ -29,7 +33,7 @@ from cudafit.sources.project.usage import Usage
 from cudafit.sources.project.whole_list import with_local_packages, with_the_rest
 from cudafit.sources.project.withdrawn import withdrawn_from
 
-_GUIDE = r"(?i)[^/]+|docs?/install\.\w+"
+_GUIDE = r"(?i)[^/]+|docs?/(?:install|get)[\w-]*\.\w+"
 _SHEBANG = re.compile(rb"#!.*\b(?:ba|z|da)?sh\b")
 
 
@@ -135,10 +139,20 @@ class ProjectReader:
             doubts = (f"{each} also builds {each.text}, which was not judged." for each in others)
             gone = withdrawn_from(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
             way = replace(way, doubts=(*way.doubts, *doubts, *gone))
+            locked = locked_libraries(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
+            project = replace(project, locked_libraries=locked)
         project = with_limits(with_installation(project, way, usage), tree, usage)
         way = project.installation or Installation(installer="pip", path="", choices=(Choice(()),))
         if project.frameworks and not way.lock:
-            project = replace(project, written=written_on(tree))
+            project = self._dated(project)
+            project = replace(project, guides_to_framework=guides_to_framework(tree, project))
         return replace(
             project, installation=with_the_rest(way, manifests, commands, project.needed_modules)
         )
+
+    def _dated(self, project: Project) -> Project:
+        written, name = written_on(self._tree), project.frameworks[0]
+        if not (written and any(t.name == name and t.released > written for t in turns())):
+            return replace(project, written=written)
+        calls = changed_calls(self._tree, self._usage, self.reach(), name)
+        return replace(project, written=written, changed_calls=calls)

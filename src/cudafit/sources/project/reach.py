@@ -14,6 +14,7 @@ from cudafit.sources.project.tree import Tree
 _MOST_NAMESAKES = 8
 _FAIR_SHARE = 3
 _MOST_STARTS = 30
+_FOR_A_LATER_TASK = re.compile(r"(?:^|/)(?:eval|benchmark|export)[^/]*$")
 _COMPUTED_IMPORT = re.compile(r"""(?:import_module|__import__)\((?!\s*(["'])[\w.]+\1\s*[,)])""")
 
 
@@ -63,6 +64,22 @@ class Reach:
         """Those that another file imports."""
         return {found for path in self._files for found in self._next(path, ()) if found != path}
 
+    @cached_property
+    def installed_folders(self) -> set[str]:
+        """The top folders of the packages that the README's examples import."""
+        shown = self.entries.shown & self.entries.modules
+        return {path.partition("/")[0] for path in shown if "/" in path}
+
+    @cached_property
+    def for_later_tasks(self) -> set[str]:
+        """Those that only programs for scoring or exporting reach, where there are others."""
+        later = set(filter(_FOR_A_LATER_TASK.search, self.entries.programs))
+        usual = (self.entries.programs | self.entries.shown | self.entries.modules) - later
+        reached = self._from(usual, ("always", "sometimes"))
+        return (
+            set() if self._working.isdisjoint(usual) else self._from(later, ("always",)) - reached
+        )
+
     def at_each_start(self) -> list[set[str]]:
         """For each entry point that does GPU work, the files that are imported as it starts."""
         if len(self._starts) == 1:
@@ -81,11 +98,15 @@ class Reach:
 
     def _by_computed_names(self) -> set[str]:
         """A computed name may be that of any module in the project's own packages."""
-        if not any(self._files[path].computes_imports for path in self.reached):
+        computing = [path for path in self.reached if self._files[path].computes_imports]
+        if not computing:
             return set()
         modules = self.reached - self.entries.programs
         modules |= {path for path in self._files if path.endswith("/__init__.py")}
         folders = {path.partition("/")[0] for path in modules if "/" in path}
+        # An installed package cannot count on the folders that lay beside it.
+        if {path.partition("/")[0] for path in computing} <= self.installed_folders:
+            folders = self.installed_folders
         return {path for path in self._files if path.partition("/")[0] in folders}
 
     def _from(self, starts: Iterable[str], runs: tuple[str, ...]) -> set[str]:

@@ -18,6 +18,8 @@ from cudafit.sources.project.commands import Command, in_order
 from cudafit.sources.project.tree import Tree
 from cudafit.sources.requirements import not_carried
 
+_DEEPEST_OWN = 2
+
 
 def with_local_packages(
     way: Installation, manifests: Sequence[Manifest], commands: Sequence[Command], tree: Tree
@@ -66,7 +68,7 @@ def with_local_packages(
     unread = (each.path for each in used if not each.is_whole)
     doubts = [f"Some of the requirements in {path} could not be read." for path in unread]
     moving = (each for each in addresses if _is_moving(each) and not way.lock)
-    moving = (each for each in moving if not _is_of(each, by_folder.get("")))
+    moving = (each for each in moving if not _is_of(each, by_folder.get(""), tree))
     doubts += (f"What {each} requires today is not known." for each in dict.fromkeys(moving))
     doubts += (
         f"{each} lies outside the project, and was not read." for each in dict.fromkeys(outside)
@@ -86,10 +88,15 @@ def _is_moving(address: str) -> bool:
     return "git+" in address and not re.search(r"@(?!master|main)[\w.-]+(?:#.*)?$", address)
 
 
-def _is_of(address: str, manifest: Manifest | None) -> bool:
+def _is_of(address: str, manifest: Manifest | None, tree: Tree) -> bool:
     """A README often installs the project itself from its address."""
     name = re.split(r"\.git\b|[@#]", address.rstrip("/").rpartition("/")[2])[0]
-    return manifest is not None and normalised(name) == manifest.name
+    # Its repository is named after its distribution or its module, and a clone after it.
+    holds_it = name.isidentifier() and tree.host.is_file(tree.full(f"{name}/__init__.py"))
+    is_its_clone = name == tree.host.name(tree.root)
+    return is_its_clone or (
+        manifest is not None and (normalised(name) == manifest.name or holds_it)
+    )
 
 
 def _is_used(manifest: Manifest, way: Installation) -> bool:
@@ -172,6 +179,13 @@ def _elsewhere(
     for manifest in manifests:
         if manifest.kind not in ("lock", "readme") and not manifest.aside:
             is_stated = "/" not in manifest.path and manifest.kind != "image"
+            own: Iterator[Dependency]
             own = (d for d in manifest.choices[0].dependencies if not d.requirement.is_constraint)
+            # A list that lies deep is some vendored part's, whose pins are not the project's.
+            own = map(_unpinned, own) if manifest.path.count("/") > _DEEPEST_OWN else own
             yield from ((each, is_stated and each.name[0] != "_") for each in own)
     yield from ((each, True) for command in commands for each in command.dependencies)
+
+
+def _unpinned(each: Dependency) -> Dependency:
+    return Dependency(replace(each.requirement, specifier=""))
