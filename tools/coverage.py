@@ -1,4 +1,4 @@
-"""Writes docs/coverage.md from the catalog of releases.
+"""Writes docs/development/coverage.md from the catalog of releases.
 
 python -m tools.coverage
 """

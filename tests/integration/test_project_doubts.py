@@ -8,6 +8,7 @@ from cudafit.api.project import project
 from cudafit.model.environment import Environment
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
+from cudafit.sources.project.readme import readme_commands
 
 PROJECT = '[project]\nname = "demo"\nversion = "0"\ndependencies = ["torch"]\n'
 LOCK = 'version = 1\n[[package]]\nname = "torch"\nversion = "2.8.0"\n'
@@ -73,6 +74,14 @@ def test_a_lock_file_shows_that_a_module_is_absent(examine):
 def test_another_repository_that_the_readme_builds(examine, steps, verdict):
     readme = f"## Install\n\n```\npip install torch\n{steps}\n```\n"
     assert examine({"README.md": readme}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("purpose", "count"), [("development", 0), ("development and training", 1)]
+)
+def test_steps_for_developers_count_if_they_are_for_users_too(purpose, count):
+    readme = f"## Install for {purpose}\n\n```\npip install torch\n```\n"
+    assert len(readme_commands("README.md", readme)) == count
 
 
 @pytest.mark.parametrize(

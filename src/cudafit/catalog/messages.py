@@ -1,4 +1,4 @@
-"""What programs print, and what it may mean. The format is in docs/messages.md."""
+"""What programs print, and what it may mean. The format is in docs/development/messages.md."""
 
 import datetime
 import re

@@ -1,4 +1,4 @@
-"""The conditions under which a cause accounts for a message. They are in docs/messages.md."""
+"""The conditions under which a cause accounts for a message. They are in docs/development/messages.md."""
 
 import re
 from collections.abc import Mapping

@@ -1,6 +1,6 @@
 """Finishes the fixes that the rules could not prove, with what a text tells and stated assumptions.
 
-docs/messages.md says what each remedy does.
+docs/development/messages.md says what each remedy does.
 """
 
 from collections.abc import Callable

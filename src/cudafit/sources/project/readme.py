@@ -20,7 +20,9 @@ _STATED = re.compile(
     r"(\+(?!c)|\)? (?:or|and) (?:higher|later|newer|above|greater))?"
 )
 _INSTALLS = re.compile(r"pip|conda|mamba|uv |poetry|pdm|pixi|docker|podman")
-_NOT_FOR_USERS = re.compile(r"(?i)contribut|develop|troubleshoot|faq|macos|\bamd\b|rocm|\btpu")
+_NOT_FOR_USERS = re.compile(
+    r"(?i)contribut|develop(?!.*(?:deploy|train|infer))|troubleshoot|faq|macos|\bamd\b|rocm|\btpu"
+)
 _CLONE = re.compile(r"git clone .*?((?:https?://|git@)\S+?/([\w.-]+?))(?:\.git|/)?(?![\w./-])")
 _INSTALL_STEP = re.compile(r"(?:pip3?|conda) install|conda (?:env )?create")
 _BUILDS_HERE = re.compile(r"setup\.py (?:install|develop|build)|pip3? install.* \./?(?:\[|\s|$)")
