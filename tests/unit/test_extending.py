@@ -28,7 +28,7 @@ def test_every_package_has_the_files_that_its_spec_calls_for(spec):
     assert set(spec.probe.steps if spec.probe else ()) <= TITLES.keys()
     assert spec.builds_on in (None, *(each.name for each in frameworks()))
     is_probed_framework = spec.probe and spec.kind == "framework"
-    assert has_builds(spec.name) or not is_probed_framework, "add its builds: docs/development/coverage.md"
+    assert has_builds(spec.name) or not is_probed_framework, "add its builds: see coverage.md"
 
 
 def test_every_rule_is_run():

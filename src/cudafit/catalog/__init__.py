@@ -1,1 +1,1 @@
-"""What is known about GPUs, drivers, libraries and packages. docs/development/catalog.md describes it."""
+"""What is known about GPUs, drivers, libraries and packages; see docs/development/catalog.md."""

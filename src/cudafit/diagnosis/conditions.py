@@ -1,4 +1,4 @@
-"""The conditions under which a cause accounts for a message. They are in docs/development/messages.md."""
+"""When a cause accounts for a message. The conditions are in docs/development/messages.md."""
 
 import re
 from collections.abc import Mapping
