@@ -467,3 +467,17 @@ def test_an_extension_that_only_an_option_builds(examine, start, limits):
     files |= {"demo/__init__.py": f"import torch\n{start}", "demo/net/ops.py": "import torch"}
     files["demo/net/op.cu"] = "#include <THC/THC.h>"
     assert len(examine(files).environment.project.uses) == limits
+
+
+def test_a_limit_in_a_pinned_packages_metadata_holds_a_companion_back(examine):
+    def about_numpy(requirements):
+        report = examine({"requirements.txt": f"torch==2.1.2\nnumpy\n{requirements}"})
+        return [each for each in errors(report) if "numpy" in each.summary]
+
+    assert about_numpy("") and not about_numpy("gradio==4.16.0")
+
+
+def test_an_old_python_gets_the_framework_that_has_wheels_for_it(examine):
+    readme = "## Install\n\n    conda create -n a python=3.7\n    pip install -r requirements.txt\n"
+    report = examine({"README.md": readme, "requirements.txt": "timm\npytorch-lightning>=1.6.4"})
+    assert not errors(report) and report.environment.package("torch").version == "1.13.1"

@@ -139,6 +139,11 @@ def test_the_compilers_own_error_is_named_and_not_the_installers():
     assert first_error(log) == 'op.cu(7): error: identifier "X" is undefined'
 
 
+def test_a_syntax_error_is_named_with_its_line_of_source():
+    log = "a.cuh(11): error: expected an identifier\n  union OLD(16) block {\n        ^\n"
+    assert first_error(log) == "a.cuh(11): error: expected an identifier at: union OLD(16) block {"
+
+
 def test_a_missing_program_is_named_only_where_the_failure_follows_it():
     failure = "CMake Error at op.cmake:280 (message):\n  Error generating file\n"
     assert first_error(f"sh: 1: cicc: not found\n{failure}") == "sh: 1: cicc: not found"

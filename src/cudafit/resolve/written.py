@@ -14,6 +14,7 @@ from cudafit.catalog.lookup import find_builds, has_builds
 from cudafit.catalog.metadata import USUAL_PYTHON
 from cudafit.catalog.nvidia.wheels import is_nvidia_wheel
 from cudafit.catalog.specs import family_name, spec_of, specs
+from cudafit.catalog.trials import nearest_trials
 from cudafit.compat.libraries import answered
 from cudafit.compat.wheels import wheel_mismatch
 from cudafit.model.environment import Environment, Python
@@ -126,7 +127,7 @@ def _for_python(choice: Choice, target: Target, used: Sequence[str]) -> tuple[Wr
     limits = watched_requirements([d.requirement for d in own if d.origin != "described"])
     env = Environment(machine, Python(python), tuple(packages))
     is_locked = any(each.origin == "locked" for each in own)
-    companions = tuple(_companions(env, limits, () if is_locked else used))
+    companions = tuple(_companions(env, [*limits, *_held_by_pins(own)], () if is_locked else used))
     open_limits = (each for each in limits if each.name not in {p.name for p in companions})
     env = replace(env, packages=(*packages, *companions), requirements=tuple(open_limits))
     found = Written(replace(choice, dependencies=tuple(own)), env, asked, not_served, doubtful)
@@ -181,8 +182,8 @@ def _asked(own: Sequence[Dependency], target: Target) -> Asked:
         if is_for_gpu(each.requirement) or each.requirement.is_constraint:
             continue
         releases = releases_of(each.requirement, target) or []
-        suiting = (r for r in releases if all(_admits(every, need) for need in r.needs))
-        needs = next((release.needs for release in suiting), ())
+        suiting = [r.needs for r in releases if all(_admits(every, need) for need in r.needs)]
+        needs = _for_this_python(suiting, each, target)
         every += (_below(each, need) for need in needs if is_for_gpu(need))
     asked: Asked = {}
     for each in every:
@@ -197,6 +198,24 @@ def _asked(own: Sequence[Dependency], target: Target) -> Asked:
         if base and base not in asked:
             asked[base] = [_below(first, Requirement(base)), *limits]
     return asked
+
+
+def _for_this_python(
+    needs_of_each: Sequence[Sequence[Requirement]], above: Dependency, target: Target
+) -> Sequence[Requirement]:
+    """The installer goes back to a release whose GPU packages have wheels, if it is free to."""
+
+    def has_wheel(need: Requirement) -> bool:
+        builds = served([Dependency(need)], target.machine, None) if has_builds(need.name) else []
+        return not builds or any(_installs(each, target) for each in builds)
+
+    able = (needs for needs in needs_of_each if all(map(has_wheel, needs)))
+    newest = next(iter(needs_of_each), ())
+    if exact_version(above.requirement.specifier):
+        return newest
+    # The catalog has only some releases, and an earlier one may ask for less.
+    loose = (need if has_wheel(need) else replace(need, specifier="") for need in newest)
+    return next(able, None) or [*loose]
 
 
 def _admits(dependencies: Sequence[Dependency], need: Requirement) -> bool:
@@ -303,6 +322,15 @@ def _with_libraries(
         found = next((each for each in tries if each.state == "found"), tries[0])
         links.append(found if link.state == "not-looked-for" else link)
     return replace(package, build=replace(build, links=tuple(links)))
+
+
+def _held_by_pins(own: Sequence[Dependency]) -> Iterator[Requirement]:
+    """The limits that a pinned package's metadata sets, as the trials around its release show."""
+    for each in own:
+        version = exact_version(each.requirement.specifier)
+        if version and (tried := nearest_trials(each.name, version)):
+            both = tuple(limit for limit in tried.below.holds if limit in tried.above.holds)
+            yield from (replace(limit, is_constraint=True) for limit in parse_requirements(both))
 
 
 def _companions(

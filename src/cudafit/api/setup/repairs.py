@@ -149,5 +149,8 @@ def first_error(log: str) -> str | None:
     # make, CMake and nvcc report only that a command failed, just after the shell has said why.
     before = log[: error.start()].rstrip().rpartition("\n")[2]
     cause = before if _NO_PROGRAM.search(before) else error[0]
+    if "error: expected" in cause:
+        # Such a message says nothing without the line of source, which the compiler prints next.
+        cause += " at: " + log[error.end() :].lstrip().partition("\n")[0]
     # pip indents a build's whole output, so the next message may pass for a part of this one.
     return " ".join(cause.split()).partition(" CMake Warning")[0][:700]
