@@ -25,7 +25,8 @@ def needed_words(patterns: tuple[str, ...]) -> list[list[list[str]]]:
 def may_match(patterns: tuple[str, ...], data: bytes) -> Sequence[int]:
     """The places of the patterns, in RE2's syntax and ignoring case, that are worth trying."""
     vocabulary = " ".join({*WORD.findall(data.lower().decode("latin-1"))})
-    has, found = vocabulary.__contains__, []
+    has = vocabulary.__contains__
+    found: list[int] = []
     for first, alternatives in _by_longest_word(patterns).items():
         if has(first):
             found += (index for index, words in alternatives if all(map(has, words)))
