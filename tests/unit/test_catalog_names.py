@@ -5,7 +5,9 @@ import zipfile
 
 import pytest
 
+from cudafit.catalog.compiler import table_names
 from cudafit.catalog.facts import Api, all_rows, api_of, apis
+from cudafit.catalog.libraries import libraries
 from cudafit.catalog.messages import distribution_of, distributions_of
 from cudafit.catalog.modules import FILE, cells_of, with_requirements
 from cudafit.catalog.tables import load
@@ -85,3 +87,8 @@ def test_only_a_name_that_is_surely_gone_is_harvested(tmp_path):
     series.append(wheel("2.1", third | {"new.py": "def f(): 0"}))
     added = additions(Subject("p", added_since="1.1"), [series])
     assert [(each.name.text, each.versions) for each in added] == [("p.new", ">=2.1")]
+
+
+def test_every_library_has_its_two_tables():
+    wanted = {f"{name}{ending}" for name in libraries() for ending in ("", "-releases")}
+    assert wanted <= set(table_names())

@@ -40,7 +40,9 @@ def compile_table(name: str) -> bytes:
             own = (json.loads(line)["checked"] for line in path.read_text("utf-8").splitlines())
             days[path.parent] = max(days.get(path.parent, ""), *own)
         return json.dumps([min(days.values())]).encode()
-    paths = (path for path in _files() if _table_of(path) == name)
+    if not (paths := [path for path in _files() if _table_of(path) == name]):
+        # An installed cudafit would find no such file either.
+        raise FileNotFoundError(f"the catalog has no {name}.toml")
     rows = [row for path in paths for row in _rows(path)]
     return json.dumps(rows, default=str, separators=(",", ":")).encode()
 

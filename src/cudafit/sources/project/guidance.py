@@ -14,6 +14,9 @@ _SENDS = re.compile(r"install|instruction|follow|get-started|official|cuda")
 
 def guides_to_framework(tree: Tree, project: Project) -> bool:
     """By another manifest, an exact version in prose, or a line of a document or a script."""
+    if any(each.decisive for each in tree.gaps):
+        # A file that could not be read may do so.
+        return True
     name = project.frameworks[0]
     listed = (d for m in project.manifests for c in m.choices for d in c.dependencies)
     own = [each for each in listed if family_name(each.name) == name]
