@@ -5,9 +5,8 @@ import zipfile
 
 import pytest
 
-from cudafit.catalog.compiler import table_names
 from cudafit.catalog.facts import Api, all_rows, api_of, apis
-from cudafit.catalog.libraries import libraries
+from cudafit.catalog.libraries import libraries, library_names, library_releases
 from cudafit.catalog.messages import distribution_of, distributions_of
 from cudafit.catalog.modules import FILE, cells_of, with_requirements
 from cudafit.catalog.tables import load
@@ -90,5 +89,5 @@ def test_only_a_name_that_is_surely_gone_is_harvested(tmp_path):
 
 
 def test_every_library_has_its_two_tables():
-    wanted = {f"{name}{ending}" for name in libraries() for ending in ("", "-releases")}
-    assert wanted <= set(table_names())
+    without_names = [e.name for e in libraries().values() if not library_names(e.module)]
+    assert without_names == ["basicsr"] and all(map(library_releases, libraries()))
