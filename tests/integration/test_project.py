@@ -24,6 +24,8 @@ from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 from cudafit.render.layers import layer_rows, row_state
 
+# Where a project names no build, pip takes one for the CPU on Windows.
+OF_A_PLAIN_INSTALL = ["cpu-only-build"] if WINDOWS else []
 MAKEFILE = """\
 # -arch=sm_20 was for older cards
 ARCH = -arch=sm_90
@@ -187,7 +189,7 @@ def test_ptx_serves_a_later_gpu_only_if_the_driver_can_compile_it(examine):
 
 def test_torch_builds_for_the_list_in_the_shell(examine):
     files = {"setup.py": "import torch\nCUDAExtension()", "op.cu": ""}
-    assert codes(examine(files, cuda="12.4").report) == []
+    assert codes(examine(files, cuda="12.4").report) == OF_A_PLAIN_INSTALL
     found = examine(cuda="12.4", variables={"TORCH_CUDA_ARCH_LIST": "9.0"})
     assert ("Env:" if WINDOWS else "unset ") + "TORCH_CUDA_ARCH_LIST" in said(
         found, "arch-flag-mismatch"
@@ -419,7 +421,8 @@ def test_other_ways_to_build_do_not_break_the_usual_one(examine):
 
 def test_two_kinds_of_keras(examine):
     files = {"a.py": "from keras.layers import Dense\nfrom tensorflow.keras.models import Model"}
-    assert not examine(files, ["RTX 2060"]).report.findings
+    before = examine(files, ["RTX 2060"]).report.findings
+    assert [each.code for each in before] == OF_A_PLAIN_INSTALL
     found = examine({"requirements.txt": "tensorflow==1.15.0"}, ["RTX 2060"])
     assert "mixes stand-alone Keras with tf.keras" in said(found, "package-mismatch")
 
