@@ -141,7 +141,8 @@ def main():
         sources = {
             "wheel": next(dist.glob("*.whl")),
             "sdist": next(dist.glob("*.tar.gz")),
-            "git": f"git+{clone.as_uri()}",
+            # Beside an extra, older releases of pip refuse an address that has no host.
+            "git": f"git+file://localhost{clone}",
         }
         for name in ("wheel", "sdist"):
             print(f"{name}: {sources[name].stat().st_size / 1e6:.1f} MB")
