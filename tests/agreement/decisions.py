@@ -59,7 +59,7 @@ def decisions(folder):
     """Also gives the sentences of the findings, to show that a rewording has reached them."""
     folder, found, sentences = Path(folder), {}, set()
     empty = store(folder / "nothing.json", Environment())
-    for seed in range(30):
+    for seed in range(60):
         planned, checked, explained, examined = results(draw(seed), folder).values()
         found[f"draw {seed}"] = (
             of_plan(planned),
@@ -73,7 +73,7 @@ def decisions(folder):
             differences = diff(*nodes).differences
             found[f"diff {seed}"] = [(each.kind, len(each.explains)) for each in differences]
             found[f"fleet {seed}"] = [of_plan(each.plan) for each in fleet(nodes).plans]
-    for name in [*cases.load("reports")][::2]:
+    for name in cases.load("reports"):
         report = explain(cases.report_file(name).read_bytes()).report
         found[name] = of_report(report)
         sentences |= {finding.summary for finding in report.findings}

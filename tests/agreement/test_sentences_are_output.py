@@ -63,5 +63,5 @@ def test_scrambling_every_sentence_changes_no_verdict_problem_action_or_plan(tmp
     (before, said), (after, said_after) = (
         run_on(each, SCRIPT, each.parent) for each in (plain, changed)
     )
-    assert len(said) > 150 and set(said) & set(said_after) == set()
+    assert len(said) > 300 and set(said) & set(said_after) == set()
     assert {name: after[name] for name in before if after[name] != before[name]} == {}
