@@ -69,7 +69,7 @@ def _cautions(offer: Offer) -> Iterator[str]:
     does += ["imports its modules"] if offer.stack.python else []
     if does:
         yield f"This runs the project's own code, as you: it {listed(does)}."
-    yield "If a package is missing or too old, or an #include is missing, it fixes that and retries."
+    yield "If a package is missing or too old, or a header is missing, it fixes that and retries."
 
 
 def _commands(offer: Offer) -> Iterator[str]:
