@@ -31,7 +31,7 @@ def first_fix(text):
         (TOO_NEW_GCC, ["install -y gcc-11 g++-11", "CUDAHOSTCXX"]),
         (f"With conda\n{TOO_NEW_GCC}", ["gcc=11 gxx=11"]),
         (f"I compiled it with CMake for my RTX 3090\n{NO_KERNEL}", ["ARCHITECTURES=86"]),
-        ("nvcc fatal : Unsupported gpu architecture 'compute_89'", ["cuda-toolkit-11-8"]),
+        ("nvcc fatal : Unsupported gpu architecture 'compute_89'", ["cuda_11.8.0_520.61.05_linux"]),
         (
             "RTX 3060, Ubuntu\nNVIDIA driver on your system is too old (found version 11040)",
             ["cu118"],
@@ -68,3 +68,70 @@ def test_a_fix_that_the_person_has_tried_is_not_the_first():
     page = "https://data.pyg.org/whl/torch-2.4.0+cu124.html"
     assert page in first_fix(text)
     assert "--no-binary" in first_fix(f"{text}I ran `pip install torch-scatter==2.1.2 -f {page}`")
+
+
+NO_COMPUTE_89 = "nvcc fatal : Unsupported gpu architecture 'compute_89'"
+OTHER_NVCC = (
+    "The detected CUDA version ({}) mismatches the version that was used to compile\nPyTorch ({})."
+)
+NO_NVRTC_TARGET = "nvrtc: error: invalid value for --gpu-architecture (-arch)"
+LOST_IN_PLUG_IN = r"""Traceback (most recent call last):
+  File "E:\App\ComfyUI\custom_nodes\painter\nodes.py", line 5, in <module>
+ImportError: cannot import name 'mix' from 'ink' (E:\App\python\Lib\site-packages\ink\__init__.py)
+Cannot import painter module for custom nodes"""
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "never"),
+    [
+        (NO_CUBLAS.format("10.0"), ['-p "$HOME/cuda-10.0-libraries"', "cudatoolkit=10.0"], "sudo"),
+        (
+            "Windows, tensorflow-gpu 2.1.0\nCould not load dynamic library 'cudart64_101.dll'",
+            ["cudatoolkit=10.1 cudnn=7.6.5", r'"$HOME\cuda-10.1-libraries\Library\bin;$env:PATH"'],
+            "NVIDIA's archive",
+        ),
+        (NO_CUBLAS.format("9.0"), ["/cuda_9.0.176_384.81_linux-run"], "conda"),
+        (NO_COMPUTE_89, ["curl -fLO https://", '--installpath="$CUDA_HOME"'], "sudo"),
+        (f"In Docker\n{NO_COMPUTE_89}", ["apt-get install -y cuda-toolkit-11-8"], "curl"),
+        (f"On Windows\n{NO_COMPUTE_89}", ["cuda_11.8.0_522.06_windows.exe"], "linux"),
+        (OTHER_NVCC.format("11.7", "10.2"), ["torch==1.12.1+cu11", "toolkit stays"], "curl"),
+        (f"torch 2.5.1\n{OTHER_NVCC.format('11.8', '12.4')}", ["torch==2.5.1+cu118"], "curl"),
+        (OTHER_NVCC.format("10.2", "11.3"), ["install CUDA Toolkit 11.3"], "torch=="),
+        (
+            "I have cupy and CUDA 11.5\nImportError: libnvrtc.so.11.1: cannot open shared object",
+            ["cupy-cuda11x"],
+            "11.1",
+        ),
+        (f"hashcat on my RTX 3080\n{NO_NVRTC_TARGET}", ["CUDA 11.1 or later", "sm_86"], "torch"),
+        (LOST_IN_PLUG_IN, [r"E:\App\python\python.exe -m pip install --upgrade -r"], "setup"),
+        (f"Python executable: G:\\App\\libs\\python.exe\n{CPU_BUILD}", [r"G:\App\libs"], "conda"),
+        (
+            "torch.cuda.is_available() is False, although I ran "
+            "`pip install torch --index-url https://download.pytorch.org/whl/cu126`",
+            ["pip uninstall -y torch"],
+            "nvidia-driver",
+        ),
+        (
+            "Ubuntu, driver 346.46\nCUDA driver version is insufficient for CUDA runtime version",
+            ["sudo ubuntu-drivers install"],
+            "nvidia-driver-580",
+        ),
+        (
+            "torchaudio 2.3.1 requires torch==2.3.1, but you have torch 2.7.0.dev20250312+cu128",
+            ["torch==2.7.1+cu128"],
+            "===",
+        ),
+    ],
+    ids=range(16),
+)
+def test_the_first_fix_suits_what_is_there(text, said, never):
+    fix = first_fix(text)
+    assert [words for words in said if words not in fix] == [] and never not in fix, fix
+
+
+def test_a_fix_that_rests_on_assumptions_has_an_alternative_that_reads_the_machine():
+    error = "RuntimeError: operator torchvision::nms does not exist"
+    assumed, proven = error, f"torch 2.5.1 and torchvision 0.21.0\n{error}"
+    for text, is_offered in ((assumed, True), (proven, False)):
+        commands = [each.commands for each in cudafit.explain(text=text).findings[0].fixes]
+        assert (("cudafit check --fix",) in map(tuple, commands)) == is_offered

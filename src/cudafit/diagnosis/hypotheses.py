@@ -128,6 +128,10 @@ def _ruled_out(env: Environment, results: Sequence[Result]) -> set[str]:
     named = (spec_of(package.name) for package in env.packages if has_builds(package.name))
     if any(spec.name not in read and not spec.released_with_framework for spec in named):
         codes -= set(HAS_CODE.rules_out)
+    # pip keeps a build for the CPU, whatever index a later command names.
+    commands = (match.value("arguments") or "" for match in env.log_matches)
+    if any("/whl/cu" in each for each in commands) and not any(p.version for p, _ in env.builds()):
+        codes.discard("cpu-only-build")
     if env.has_match("built-with-cuda"):
         codes.add("cpu-only-build")
     return codes

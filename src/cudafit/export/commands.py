@@ -9,9 +9,9 @@ from cudafit.catalog.specs import spec_of
 from cudafit.compat.toolkit import base_framework, conda_toolkit
 from cudafit.export.driver import driver_commands
 from cudafit.export.files import plan_file
-from cudafit.export.shell import assignment, edit, line, quoted, usual_shell
+from cudafit.export.shell import assignment, edit, line, quoted, remark, usual_shell
 from cudafit.export.steps import Pip, filling, in_place, making, pip_of, python_in
-from cudafit.export.toolkit import toolkit_commands
+from cudafit.export.toolkit import download_commands, library_path, toolkit_commands
 from cudafit.model.action import (
     Action,
     CallFirst,
@@ -24,20 +24,15 @@ from cudafit.model.action import (
     UseDriver,
 )
 from cudafit.model.environment import Environment
+from cudafit.model.machine import Machine
 from cudafit.model.plan import Plan, Shell, SourceBuild, Via
 from cudafit.model.version import Version
-
-
-def remark(text: str, shell: Shell) -> str:
-    """A comment for a manual step, which does nothing if it is pasted with the commands."""
-    return f"{'rem' if shell == 'cmd' else '#'} {text}"
 
 
 def render_commands(
     plan: Plan, shell: Shell | None, conda: str, file: str | None, base: str | None = None
 ) -> Plan:
     """`base` is the Python that makes a venv, where the usual name for it would not do."""
-    windows = plan.environment.machine.os == "windows"
     shell = shell or usual_shell(plan.environment.machine.os)
     if plan.source_build:
         return replace(plan, commands=tuple(_from_source(plan.source_build, shell)))
@@ -53,7 +48,7 @@ def render_commands(
             ]
     commands = (
         *first,
-        *_new_environment(setup, plan.via, shell, windows, conda, file, base),
+        *_new_environment(setup, plan.via, shell, plan.environment.machine, conda, file, base),
         *last,
     )
     return replace(plan, commands=commands, file=plan_file(plan.setup, plan.via))
@@ -81,12 +76,13 @@ def _new_environment(
     setup: Setup,
     via: Via,
     shell: Shell,
-    windows: bool,
+    machine: Machine,
     conda: str = "conda",
     file: str | None = None,
     base: str | None = None,
 ) -> Iterator[str]:
     """With `file`, what is to be installed is read from there."""
+    windows = machine.os == "windows"
     if via == "docker":
         named = ["-f", file] if file else []
         if not file:
@@ -94,7 +90,8 @@ def _new_environment(
         yield line(["docker", "build", "-t", setup.name, *named, "."], shell)
         yield line(["docker", "run", "--rm", "-it", "--gpus", "all", setup.name], shell)
         return
-    yield from _by_hand(setup, shell)
+    for download in setup.system:
+        yield from download_commands(download, machine, shell)
     yield line(making(setup, via, windows, conda, file=file, base=base), shell)
     activate = activation(setup.name if via == "conda" else ".venv", via, shell, windows, conda)
     if shell != "powershell":
@@ -153,7 +150,7 @@ def action_commands(change: Action, env: Environment) -> Iterator[str]:
     elif isinstance(change, Install) and change.setup.python:
         via: Via = "conda" if env.python.kind == "conda" else "uv" if pip_of(env).uv else "pip"
         conda = env.python.conda or "conda"
-        yield from _new_environment(change.setup, via, shell, env.machine.os == "windows", conda)
+        yield from _new_environment(change.setup, via, shell, env.machine, conda)
     elif isinstance(change, Install) and (cuda := _toolkit_alone(change)):
         yield from toolkit_commands(cuda, env)
     elif isinstance(change, Install):
@@ -178,21 +175,18 @@ def _toolkit_alone(change: Install) -> Version | None:
     return cuda if cuda and change == Install(Setup(system=(Download(cuda),))) else None
 
 
-def _by_hand(setup: Setup, shell: Shell) -> Iterator[str]:
-    for download in setup.system:
-        how = "; copy it into the toolkit's folder" if download.cudnn else ", without its driver"
-        yield remark(f"install {download} from NVIDIA's archive{how}", shell)
-
-
 def _each_time(setup: Setup, shell: Shell, prefix: str) -> Iterator[str]:
-    if setup.variables:
+    beside = [library_path(each, shell) for each in setup.system if each.conda]
+    if setup.variables or beside:
         yield remark("in every new shell:", shell)
+    yield from beside
     yield from (edit(change, shell, None, prefix) for change in setup.variables)
     yield from (remark(f"in your program, first call {call}", shell) for call in setup.calls)
 
 
 def _in_place(setup: Setup, env: Environment, shell: Shell) -> Iterator[str]:
-    yield from _by_hand(setup, shell)
+    for download in setup.system:
+        yield from download_commands(download, env.machine, shell)
     yield from (line(words, shell) for words in in_place(setup, env))
     yield from _compiling(setup, pip_of(env), shell)
     active = '"$CONDA_PREFIX"' if env.python.kind == "conda" else '"$VIRTUAL_ENV"'

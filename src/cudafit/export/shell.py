@@ -33,6 +33,11 @@ def line(words: Iterable[str], shell: Shell) -> str:
     return " ".join([*call, program, *rest])
 
 
+def remark(text: str, shell: Shell) -> str:
+    """A comment for a manual step, which does nothing if it is pasted with the commands."""
+    return f"{'rem' if shell == 'cmd' else '#'} {text}"
+
+
 def assignment(name: str, value: str, shell: Shell) -> str:
     if shell == "posix":
         return f"export {name}={quoted(value, shell)}"

@@ -27,10 +27,12 @@ class CallFirst(Struct, frozen=True):
 
 
 class Download(Struct, frozen=True):
-    """What only NVIDIA's installers provide: a toolkit, or a cuDNN for that toolkit."""
+    """What goes beside the environment: a toolkit, or a cuDNN for that toolkit."""
 
     cuda: Version
     cudnn: Version | None = None
+    conda: tuple[str, ...] = ()
+    """conda-forge's packages with the libraries of both, which then get a folder of their own."""
 
     @property
     def folder(self) -> str:
@@ -38,6 +40,8 @@ class Download(Struct, frozen=True):
         return f"/usr/local/cuda-{self.cuda}"
 
     def __str__(self) -> str:
+        if self.conda:
+            return f"conda-forge's {' and '.join(self.conda)} into a folder of their own"
         toolkit = f"CUDA Toolkit {self.cuda}"
         return f"cuDNN {self.cudnn} for CUDA {self.cuda}" if self.cudnn else toolkit
 

@@ -201,5 +201,5 @@ def _toolkit(env: Environment) -> Row:
             text += "; no package loads from it"
     tools = [*(machine.tools or ()), *(t for _, b in env.builds() for t in b.jit_tools or ())]
     titled = ((f"{tool.name} {tool.version or ''}".strip(), tool) for tool in tools)
-    details = (f"{title}: {tool.path}, through {tool.via}" for title, tool in titled)
+    details = (f"{title}: {tool.path}, through {tool.via}" for title, tool in titled if tool.path)
     return Row("toolkit", "Toolkit", text, "idle", details=tuple(dict.fromkeys(details)))

@@ -142,9 +142,8 @@ def _libraries(choices: Sequence[Candidate]) -> str:
     if provider.kind == "wheels" and len(provider.pins) == 1:
         return str(provider.pins[0])
     cudnn = f" and cuDNN {provider.cudnn}" if provider.cudnn else ""
-    sources = {"conda": "conda-forge", "system": "NVIDIA's installers"}
-    source = sources.get(provider.kind, "NVIDIA's wheels")
-    return f"CUDA {provider.cuda}{cudnn} from {source}"
+    nvidias = "NVIDIA's installers" if provider.kind == "system" else "NVIDIA's wheels"
+    return f"CUDA {provider.cuda}{cudnn} from {'conda-forge' if provider.conda else nvidias}"
 
 
 def with_own_installers(env: Environment, setup: Setup) -> Setup:

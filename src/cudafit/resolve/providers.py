@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from cudafit.model.ranges import exact_version, matches
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target
+from cudafit.rules.toolchain import uses_xla
 
 _LAST_CUDATOOLKIT = Version("11.8")
 
@@ -80,7 +82,7 @@ def providers(release: Release, target: Target) -> Iterator[CudaProvider]:
     yield from in_wheels
     for cuda in cudas:
         provide = _in_system if target.via in ("pip", "uv") else _in_conda
-        others = provide(release, build, cuda, target)
+        others = chain(_beside(release, build, cuda, target), provide(release, build, cuda, target))
         yield from (each._replace(tested=False) if in_wheels else each for each in others)
     yield CudaProvider("none")
 
@@ -186,6 +188,20 @@ def _in_conda(
     tested = [version for version in versions if len(best.parts) > 1 and may_be(best, version)]
     for version in dict.fromkeys([*tested[:1], *_one_of_each_kind(versions, cuda)]):
         yield provider._replace(cudnn=version, conda=(*provider.conda, f"cudnn={version}"))
+
+
+def _beside(
+    release: Release, build: Build, cuda: Version, target: Target
+) -> Iterator[CudaProvider]:
+    """cudatoolkit has only libraries, so it does not serve a package that compiles as it runs."""
+    machine, floor = target.machine, _wanted_cudnn(build)
+    has_cudnn = not floor or (machine.cudnn and cudnn_matches(machine.cudnn, floor))
+    is_there = machine.cuda and may_be(machine.cuda, cuda) and has_cudnn
+    compiles = uses_xla(release.package()) or "cudart" in spec_of(release.name).toolkit_extras
+    is_wanted = target.libraries_beside and target.via != "conda" and not (is_there or compiles)
+    if is_wanted and cuda <= _LAST_CUDATOOLKIT:
+        for provider in _in_conda(release, build, cuda, target):
+            yield provider._replace(kind="system")
 
 
 def _in_system(

@@ -65,6 +65,7 @@ def other_releases(env: Environment, finding: Finding) -> Iterator[Fix]:
     machine = replace(env.machine.static_facts(), arch=env.machine.arch or "x86_64")
     machine = machine if machine.driver.version else with_newest_driver(machine)
     target = Target(machine, "conda" if env.python.kind == "conda" else "pip", env.python.version)
+    target = target._replace(libraries_beside=env.is_from_text and not machine.container)
     brings_cuda = any(map(is_nvidia_wheel, required_versions(env, subject)))
 
     def does_not_help(release: Release) -> bool:

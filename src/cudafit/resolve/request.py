@@ -28,6 +28,8 @@ class Target(NamedTuple):
     """The one to take if it will do."""
     only_pypi: bool = False
     """Upstream's own sites cannot be reached."""
+    libraries_beside: bool = False
+    """With pip, CUDA's libraries may come from conda-forge, in a folder beside the environment."""
 
     @property
     def os(self) -> str:

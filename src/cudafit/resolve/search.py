@@ -347,6 +347,8 @@ def _nearest_first(candidates: list[Candidate], anchor: Package) -> list[Candida
         same_cuda = bool(package.build and anchor.build and package.build.cuda == anchor.build.cuda)
         is_same = version == own
         is_renamed = is_same and package.name != anchor.name
-        return steps, not is_same, not (is_same and same_cuda), is_renamed
+        # A tag such as +cu128 was chosen, perhaps for a GPU that is not known here.
+        keeps_cuda = same_cuda and (is_same or "+cu" in anchor.version)
+        return steps, not is_same, not keeps_cuda, is_renamed
 
     return sorted(candidates, key=distance)

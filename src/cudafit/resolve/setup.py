@@ -68,7 +68,7 @@ def setup_for(
 def _conda_specs(choice: Candidate) -> tuple[str, ...]:
     release, conda = choice.release, spec_of(choice.name).conda
     if not (release and release.from_conda and release.cuda and conda):
-        return choice.provider.conda
+        return () if choice.provider.kind == "system" else choice.provider.conda
     values = {"version": public(release.version), "cuda": release.version.partition("+cuda")[2]}
     return tuple(spec.format(**values, major=release.cuda.major) for spec in conda.specs)
 
@@ -148,6 +148,9 @@ def _system(choice: Candidate, target: Target) -> Iterator[Download]:
     machine, provider = target.machine, choice.provider
     if provider.kind != "system" or provider.cuda is None:
         return
+    if provider.conda:
+        yield Download(provider.cuda, provider.cudnn, provider.conda)
+        return
     is_installed = machine.cuda and may_be(machine.cuda, provider.cuda)
     if set(_lacking_stems(choice)) - {"cudnn"} and not is_installed:
         yield Download(provider.cuda)
@@ -157,6 +160,9 @@ def _system(choice: Candidate, target: Target) -> Iterator[Download]:
 
 def _variables(choice: Candidate, target: Target, python: Version) -> Iterator[SetVariable]:
     kind, cuda = choice.provider.kind, choice.provider.cuda
+    if kind == "system" and choice.provider.conda:
+        # The folder is in the user's home, whose name only the shell knows.
+        return
     if cuda and kind == "system" and target.os == "windows":
         folder = rf"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA\v{cuda}\bin"
         yield SetVariable("PATH", (rf"{folder}\x64" if cuda.major >= 13 else folder,))

@@ -28,7 +28,7 @@ class DriverVersionsDiffer(Problem, frozen=True):
     def describe(self, env: Environment) -> Description:
         module, library = env.machine.driver.kernel_module, env.machine.driver.library
         facts = _errors(env.machine)
-        fixes = [Fix("reboot, so that the upgraded kernel module is loaded")]
+        fixes = [Fix("reboot, so that the upgraded kernel module is loaded", ("sudo reboot",))]
         if module and library and library.version and module != library.version:
             facts += [
                 Evidence(f"The running kernel module is {module}.", "/proc/driver/nvidia/version"),

@@ -13,7 +13,7 @@ from cudafit.catalog.messages import Cause, Remedy
 from cudafit.diagnosis.conditions import fill_in
 from cudafit.diagnosis.hypotheses import causes_that_hold
 from cudafit.export.advice import cause_commands
-from cudafit.model.action import Fix, Install
+from cudafit.model.action import Fix, Install, UseDriver
 from cudafit.model.environment import Environment
 from cudafit.model.report import Finding, Report
 
@@ -42,6 +42,11 @@ _LAST_STEPS = {
     "uv-project": "put the same pins in pyproject.toml, or `uv sync` will undo this",
     "notebook": "then restart the notebook's kernel",
 }
+_BY_CHECK = Fix(
+    "in the failing environment, let cudafit read what is installed and work the change out",
+    ("cudafit check --fix",),
+)
+_FIXED_BY_CHECK = ("gpu-too-new", "gpu-too-old", "cpu-only-build", "driver-too-old", "abi-mismatch")
 _WITHOUT_A_GPU = Fix(
     "set the program's device to `cpu` (on a Mac, `mps`), or run it on a machine with an NVIDIA GPU"
 )
@@ -49,7 +54,20 @@ _WITHOUT_A_GPU = Fix(
 
 def with_remedies(report: Report) -> Report:
     env = report.environment
-    return replace(report, findings=tuple(_finished(env, each) for each in report.findings))
+    finished = (_finished(env, each) for each in report.findings)
+    return replace(report, findings=tuple(_with_way_to_be_sure(env, each) for each in finished))
+
+
+def _with_way_to_be_sure(env: Environment, finding: Finding) -> Finding:
+    """An installation that rests on assumptions gets an alternative that needs none."""
+    unproven = (fix for fix in finding.fixes[:1] if not fix.predicted)
+    is_planned = any(isinstance(action, Install) for fix in unproven for action in fix.actions)
+    is_offered = any(fix.commands == _BY_CHECK.commands for fix in finding.fixes)
+    is_in_python = any(build.framework for _, build in env.builds()) or env.has_match("in-python")
+    is_of_use = is_planned and is_in_python and finding.code in _FIXED_BY_CHECK
+    if env.is_from_text and is_of_use and not (is_offered or finding.question):
+        return replace(finding, fixes=(*finding.fixes, _BY_CHECK))
+    return finding
 
 
 def _finished(env: Environment, finding: Finding) -> Finding:
@@ -58,13 +76,15 @@ def _finished(env: Environment, finding: Finding) -> Finding:
         fixes = _of_cause(case, case.cause)
     elif env.is_from_text and finding.severity != "note" and not _is_finished(finding):
         found = _for_a_rule(case)
-        fixes = (*found, *(fix for fix in fixes if fix.actions or not found))
+        # The remedy for a toolkit is the rule's own fix, fitted to what the text tells.
+        is_other = finding.code != "toolkit-mismatch"
+        fixes = (*found, *(fix for fix in fixes if (fix.actions and is_other) or not found))
     if finding.severity != "note" and finding.code in ("abi-mismatch", "cuda-library-missing"):
         fixes = (*builds.upstreams_other_build(case), *fixes)
     has_own_way = case.cause and (case.cause.commands or case.cause.remedy)
     if env.is_from_text and finding.code == "no-matching-wheel" and not has_own_way:
         fixes = (*dict.fromkeys((*builds.other_python(case), *fixes)),)
-    if env.is_from_text and finding.code == "gpu-too-new":
+    if env.is_from_text and finding.code in ("gpu-too-new", "cuda-library-missing"):
         fixes = forks.with_fork_first(case, fixes)
     if finding.severity != "note":
         proven = [fix for fix in fixes[:1] if fix.predicted]
@@ -86,10 +106,21 @@ def _for_a_rule(case: Case) -> list[Fix]:
     causes = causes_that_hold(case.env, case.match) if case.match else []
     cause = next((each for each in causes if each.code == code), None)
     own = [*filter(_is_exact, [_rows_own(case, cause)] if cause else [])]
+    own = own or _of_the_library(case)
     if cause and own and _is_particular(cause):
         return [*_of_cause(case, cause)]
     found = _REMEDIES[_BY_CODE[code]](case) if code in _BY_CODE else []
     return found or own or ([_WITHOUT_A_GPU] if code == "no-gpu" else [])
+
+
+def _of_the_library(case: Case) -> list[Fix]:
+    """A program's own words on a missing library have a fix, where the loader's have none."""
+    if case.finding.code != "cuda-library-missing":
+        return []
+    matches = (each for each in case.env.log_matches if each.standing == "open")
+    causes = ((match, cause) for match in matches for cause in causes_that_hold(case.env, match))
+    own = ((match, cause) for match, cause in causes if cause.code == "jit-toolchain")
+    return [_rows_own(case._replace(match=match), cause) for match, cause in own][:1]
 
 
 def _is_particular(cause: Cause) -> bool:
@@ -103,6 +134,9 @@ def _is_finished(finding: Finding) -> bool:
     if finding.code == "no-gpu":
         return False
     is_own = finding.problem.is_in_own_code and finding.code == "arch-flag-mismatch"
+    # The rules know only that a driver is needed, and not how this system installs one.
+    changes = (action for fix in finding.fixes[:1] for action in fix.actions)
+    is_own |= any(isinstance(action, UseDriver) for action in changes)
     return not is_own and any(fix.predicted or fix.commands for fix in finding.fixes[:1])
 
 

@@ -1,24 +1,26 @@
 """Another build of a package, as the resolver chooses it where a text leaves versions open."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 
 from msgspec.structs import replace
 
 from cudafit.api.remedies import tools
+from cudafit.api.remedies.assumptions import FIRST_RECENT_PYTHON, assuming, target_of
 from cudafit.api.remedies.case import Case, named_in
 from cudafit.catalog.lookup import Release, has_builds, releases
 from cudafit.catalog.messages import message_named
-from cudafit.catalog.nvidia.cuda import architecture
+from cudafit.catalog.nvidia.cuda import architecture, toolkits
 from cudafit.catalog.specs import family_name, frameworks, spec_of, specs
-from cudafit.compat.cuda import cuda_supports_gpu, driver_cuda_version, last_driver
-from cudafit.compat.gpus import architectures_of, capabilities
+from cudafit.compat.cuda import cuda_supports_gpu, driver_cuda_version
+from cudafit.compat.gpus import capabilities
 from cudafit.compat.libraries import may_be
 from cudafit.export.shell import assignment, line
 from cudafit.export.steps import pip_of
 from cudafit.model.action import Fix, Install, Setup
 from cudafit.model.evidence import Evidence
-from cudafit.model.machine import Driver, Gpu, Machine
+from cudafit.model.machine import Gpu, Machine
 from cudafit.model.package import Package
 from cudafit.model.ranges import matches, public
 from cudafit.model.requirement import Requirement, normalised, parse_requirement
@@ -29,58 +31,12 @@ from cudafit.resolve.plan import choose_python
 from cudafit.resolve.request import Target
 from cudafit.resolve.search import Solution, fitting
 from cudafit.resolve.setup import setup_for
-from cudafit.rules.phrases import listed
 
-# The builds for this driver are those of CUDA 12.8, which run on every driver from 525 on.
-_USUAL_DRIVER = Version("570.26")
-# The GPUs that today's builds most often lack: the RTX 50 series, and the GTX 10 series.
-_LIKELIEST_GPU = {"gpu-too-new": Version("12.0"), "gpu-too-old": Version("6.1")}
-# A build for a CUDA before each of these most likely met that GPU: the RTX 30 and 40 series.
-_FIRST_GPU_BEYOND = {Version("11.0"): Version("8.6"), Version("11.8"): Version("8.9")}
 _COMMON_GPU = Version("8.6")
-# A program on an earlier Python is from the years of CUDA 10.
-_FIRST_RECENT_PYTHON = Version("3.8")
 # Few builds of today run on a driver for an older CUDA.
 _OLDEST_DRIVER_TO_KEEP = Version("11.2")
 # The rows that show a program that pip did not install.
-_NOT_A_PACKAGE = ("not-in-python", "not-python", "copied-build", "names-ggml")
-
-
-def _target(case: Case) -> tuple[Target, list[str]]:
-    """With what had to be assumed."""
-    env, assumed = case.env, []
-    machine = replace(env.machine.static_facts(), arch=env.machine.arch or "x86_64")
-    capability = _likeliest_gpu(case)
-    if not machine.gpus and capability and (row := architecture(capability)):
-        machine = replace(machine, gpus=(Gpu(row.example, capability, Evidence("assumed")),))
-        article = "an" if row.name.startswith("A") else "a"
-        assumed.append(f"{article} {row.name} GPU, such as the {row.example.partition(',')[0]}")
-    if not (machine.driver.version or machine.driver.cuda):
-        machine = replace(machine, driver=Driver(_usual_driver(machine)))
-        assumed.append("a driver that is up to date")
-    machine = replace(machine, os=machine.os or "linux")
-    return Target(
-        machine, "conda" if env.python.kind == "conda" else "pip", env.python.version
-    ), assumed
-
-
-def _likeliest_gpu(case: Case) -> Version | None:
-    """Whoever runs an old build wants the nearest one that works, and seldom has the newest GPU."""
-    built = (build.cuda for _, build in case.env.gpu_builds() if build.cuda)
-    cuda = next(built, case.env.machine.cuda)
-    python = case.env.python.version
-    is_old = (python and python.below(_FIRST_RECENT_PYTHON)) or case.env.has_match("old-build")
-    if not cuda and is_old:
-        cuda = Version("10.2")
-    beyond = (gpu for first, gpu in _FIRST_GPU_BEYOND.items() if cuda and cuda.below(first))
-    usual = _LIKELIEST_GPU.get(case.finding.code)
-    return next(beyond, usual) if case.finding.code == "gpu-too-new" else usual
-
-
-def _usual_driver(machine: Machine) -> Version:
-    firsts = (row.first_driver(machine.os or "linux") for row in architectures_of(machine))
-    least = max([_USUAL_DRIVER, *filter(None, firsts)])
-    return min(least, last_driver(machine) or least)
+_NOT_A_PACKAGE = ("not-in-python", "not-python", "copied-build", "names-ggml", "other-program")
 
 
 def another_build(case: Case) -> list[Fix]:
@@ -97,6 +53,8 @@ def another_build(case: Case) -> list[Fix]:
         found = _planned(case, name, *assumed) or _no_build(case, name)
     elif spec_of(name).from_source and code != "driver-too-old":
         found = _compiled(case, name)
+    elif not name:
+        found = _another_download(case)
     # Whoever says that the GPU is not used has one; a program that stops says nothing of that.
     has_stopped = case.match and message_named(case.match.name).kind == "clear"
     if code == "cpu-only-build" and has_stopped and not (machine.gpus or machine.driver.version):
@@ -122,6 +80,18 @@ def _may_be_python(case: Case) -> bool:
     return case.env.has_match("in-python") or not is_native
 
 
+def _another_download(case: Case) -> list[Fix]:
+    """For a program that is no package of the catalog, the GPU still tells which CUDA it takes."""
+    gpus, code = capabilities(case.env.machine), case.finding.code
+    versions = (row.version for row in toolkits())
+    able = [each for each in versions if all(cuda_supports_gpu(each, gpu) for gpu in gpus)]
+    if not (gpus and able) or code not in ("gpu-too-new", "gpu-too-old"):
+        return []
+    cuda = f"{able[0]} or later" if code == "gpu-too-new" else f"{able[-1]} or earlier"
+    flags = tools.gencode_flags(gpus)
+    return [Fix(f"take the program's build for CUDA {cuda}, or compile it with `{flags}`")]
+
+
 def _no_build(case: Case, name: str) -> list[Fix]:
     gpus = capabilities(case.env.machine)
     if case.finding.code != "gpu-too-old" or not gpus:
@@ -143,7 +113,7 @@ def other_python(case: Case) -> list[Fix]:
     pin = parse_requirement(f"{name}=={version}")
     if not (pin and has_builds(name)) or case.env.machine.os == "macos":
         return []
-    target = _target(case)[0]._replace(python=None)
+    target = target_of(case)[0]._replace(python=None)
     solution, python = (
         fitting([pin], target),
         case.env.python.version and case.env.python.version.cut(2),
@@ -166,7 +136,7 @@ def _family(case: Case, name: str) -> list[str]:
 
 
 def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
-    target, assumed = _target(case)
+    target, assumed = target_of(case)
     assumed = [*guesses, *assumed]
     family, present = _family(case, name), case.package(name)
     near = {n: p for n in family if (p := case.package(n)) and p.version}
@@ -193,17 +163,44 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     for own, request in product((target, target._replace(python=None)), requests):
         if solution := fitting(request, own, near, is_no_better):
             fix = _in_place(case, solution, own) if own is target else None
-            return [_assuming(fix or new_environment_fix(solution, own), assumed)]
+            return [assuming(fix or new_environment_fix(solution, own), assumed)]
     return []
 
 
 def _last_without_gpu(case: Case, name: str, machine: Machine) -> Version | None:
     """A build that lacks the GPU dates the program, which may not run on a much later release."""
-    if case.finding.code != "gpu-too-new" or not (case.match and capabilities(machine)):
+    is_dated = case.match or any(build.cuda for _, build in case.env.gpu_builds())
+    if case.finding.code != "gpu-too-new" or not (is_dated and capabilities(machine)):
         return None
     gpu = max(capabilities(machine))
     old = (row for row in releases(name) if row.cuda and not cuda_supports_gpu(row.cuda, gpu))
     return max((Version(public(row.version).partition(".post")[0]) for row in old), default=None)
+
+
+def for_cuda(case: Case, name: str, cuda: Version) -> list[Fix]:
+    """The build for a toolkit that is installed, which spares installing another."""
+    target, assumed = target_of(case)
+    present, family = case.package(name), _family(case, name)
+    near = {n: p for n in family if (p := case.package(n)) and p.version}
+    built = present.build.cuda if present and present.build else None
+    own = [row for row in releases(name) if row.cuda and built and may_be(built, row.cuda)]
+    last = max((Version(public(row.version).partition(".post")[0]) for row in own), default=None)
+    if name in near:
+        ranges = [f"=={public(near[name].version)}"]
+    else:
+        # Its CUDA dates the program, which may not run on a much later release.
+        ranges = [f"<={last}", ""] if last else [""]
+
+    def is_for_other(release: Release, parts: int) -> bool:
+        is_own = family_name(release.name) == name
+        return is_own and not (release.cuda and may_be(cuda.cut(parts), release.cuda))
+
+    for versions, parts in product(ranges, (2, 1)):
+        request = [Requirement(each, versions if each == name else "") for each in family]
+        if solution := fitting(request, target, near, partial(is_for_other, parts=parts)):
+            fix = _in_place(case, solution, target)
+            return [assuming(replace(fix, summary=f"{fix.summary}; the toolkit stays"), assumed)]
+    return []
 
 
 def pinned(
@@ -215,7 +212,7 @@ def pinned(
     never: Sequence[str] = (),
 ) -> Fix | None:
     """That release, with what has to move with it. `never` has ranges of releases to pass over."""
-    requirement, target = parse_requirement(pin), _target(case)[0]
+    requirement, target = parse_requirement(pin), target_of(case)[0]
     if not (requirement and spec_of(requirement.name).kind == "framework"):
         return None
     family = family_name(requirement.name)
@@ -235,7 +232,7 @@ def pinned(
         own = target._replace(python=python)
         solution = fitting(request, own._replace(machine=machine), {}, is_excluded)
         if solution and all(c.release for c in solution.choices if has_builds(c.name)):
-            is_old = max(solution.pythons, default=_FIRST_RECENT_PYTHON) < _FIRST_RECENT_PYTHON
+            is_old = max(solution.pythons, default=FIRST_RECENT_PYTHON) < FIRST_RECENT_PYTHON
             is_elsewhere = python != target.python or (is_old and python is None)
             fix = new_environment_fix(solution, own) if is_elsewhere else None
             return _with_pins(fix or _in_place(case, solution, own), beside)
@@ -280,19 +277,15 @@ def _usual_name(distribution: str) -> str:
     return spec_of(family).aliases.get(family, family)
 
 
-def _assuming(fix: Fix, assumed: list[str]) -> Fix:
-    return replace(fix, summary=f"{fix.summary} (assuming {listed(assumed)})") if assumed else fix
-
-
 def _compiled(case: Case, name: str) -> list[Fix]:
-    target, assumed = _target(case)
+    target, assumed = target_of(case)
     known = {p.name: p for p, build in case.env.builds() if build.framework}
     if spec_of(name).builds_on and not known:
         return _from_source(case, name)
     setup = with_source_builds(Setup(remove=(name,), pins=(Requirement(name),)), known, target)
     how = f"compile {name} with CUDA" if setup.compiled else f"install the CUDA build of {name}"
     others = _from_source(case, name) if spec_of(name).builds_on and not setup.compiled else []
-    return [_assuming(Fix(how, actions=(Install(setup),)), assumed), *others]
+    return [assuming(Fix(how, actions=(Install(setup),)), assumed), *others]
 
 
 def upstreams_other_build(case: Case) -> list[Fix]:
@@ -344,7 +337,7 @@ def match_framework(case: Case) -> list[Fix]:
 
 def _beside(case: Case, name: str, framework: Package) -> Iterator[Fix]:
     """The build of an extension for the framework that is installed, which stays."""
-    target, present = _target(case)[0], case.package(name)
+    target, present = target_of(case)[0], case.package(name)
     cuda = framework.build.cuda if framework.build and framework.basis != "guessed" else None
 
     def is_excluded(release: Release) -> bool:
@@ -362,7 +355,7 @@ def _beside(case: Case, name: str, framework: Package) -> Iterator[Fix]:
         setup = replace(setup_for(own, (), target, python), remove=(name,))
         is_for_one = not target.python and any(pin.url for pin in setup.pins)
         fix = Fix(f"install {described(own, setup)}, which is built for {framework}")
-        yield _assuming(replace(fix, actions=(Install(setup),)), [f"Python {python}"] * is_for_one)
+        yield assuming(replace(fix, actions=(Install(setup),)), [f"Python {python}"] * is_for_one)
 
 
 def _from_source(case: Case, name: str) -> list[Fix]:

@@ -1,19 +1,23 @@
 """Provides the libraries of CUDA and cuDNN that a text shows to be missing."""
 
+import re
 from collections.abc import Iterator
 
 from cudafit.api.remedies import builds, tools
 from cudafit.api.remedies.case import Case
+from cudafit.catalog.lookup import releases
 from cudafit.catalog.nvidia.conda import offers
+from cudafit.catalog.nvidia.cuda import toolkits
 from cudafit.catalog.nvidia.cudnn import cudnn_ranges, cudnn_support
 from cudafit.catalog.nvidia.libraries import library_stem, number_in_name, toolkits_with
 from cudafit.catalog.nvidia.wheels import toolkit_wheels, wheel_folder
 from cudafit.catalog.specs import spec_of
+from cudafit.compat.cudnn import cudnn_matches
 from cudafit.compat.libraries import may_be, toolkits_for
 from cudafit.export.advice import as_root
-from cudafit.export.commands import remark
-from cudafit.export.shell import edit, line
+from cudafit.export.shell import edit, line, remark
 from cudafit.export.steps import pip_of
+from cudafit.export.toolkit import download_commands
 from cudafit.model.action import Download, Fix, Install, Setup, SetVariable
 from cudafit.model.package import NeededLibrary, base_name
 from cudafit.model.ranges import matches
@@ -58,7 +62,9 @@ def library(case: Case) -> list[Fix]:
         # The "CUDA 12" that a person states is often the driver's; the wheels serve either way.
         wheels = _by_wheels(case, parts, cuda, None) if cuda.major >= 12 else ()
         return [*first, *wheels, Fix(summary, (_on_path(case, own),))]
-    ways = (_by_conda, _by_wheels, _by_installers)
+    if parts and name and machine.cuda and not first and _is_named_for_its_cuda(name):
+        first = builds.for_cuda(case, name, machine.cuda)
+    ways = (_by_conda, _by_wheels, _beside, _by_installers)
     return [*first, *next(filter(None, ([*way(case, parts, cuda, cudnn)] for way in ways)))]
 
 
@@ -124,24 +130,42 @@ def _named(parts: list[str], cuda: Version, cudnn: Version | None) -> str:
     return listed([*own, *([f"cuDNN {cudnn} for CUDA {cuda.major}"] if cudnn else [])])
 
 
-def _by_conda(case: Case, parts: list[str], cuda: Version, cudnn: Version | None) -> Iterator[Fix]:
+def _is_named_for_its_cuda(name: str) -> bool:
+    """People take the wrong one of such packages, as cupy-cuda111 beside CUDA 11.5."""
+    return any(re.search(r"-cu(?:da)?\d", row.name) for row in releases(name))
+
+
+def _conda_specs(case: Case, parts: list[str], cuda: Version, cudnn: Version | None) -> list[str]:
+    """Empty if conda-forge lacks one of them."""
     machine = case.env.machine
     where = "windows" if machine.os == "windows" else "linux", machine.arch or "x86_64"
     name = "cudatoolkit" if cuda.major < 12 else "cuda-libraries"
     has_cuda = any(may_be(cuda, v) for offer in offers(name, *where) for v in offer.versions)
-    beside = (
-        o for o in offers("cudnn", *where) if len(cuda.parts) < 2 or matches(str(cuda), o.cuda)
-    )
-    has_cudnn = not cudnn or any(may_be(cudnn, v) for offer in beside for v in offer.versions)
-    if case.env.python.kind == "conda" and has_cuda and has_cudnn:
-        specs = [f"{name}={cuda}"] if parts else [f"cuda-version={cuda}"]
-        path = (
-            ()
-            if where[0] == "windows"
-            else (SetVariable("LD_LIBRARY_PATH", ("lib",), inside=True),)
-        )
-        setup = Setup(conda=(*specs, *([f"cudnn={cudnn}"] if cudnn else [])), variables=path)
+    meant = [str(row.version) for row in toolkits() if may_be(cuda, row.version)]
+    beside = (o for o in offers("cudnn", *where) if any(matches(each, o.cuda) for each in meant))
+    own = [v for offer in beside for v in offer.versions if cudnn and cudnn_matches(v, cudnn)]
+    if not has_cuda or (cudnn and not own):
+        return []
+    # Before CUDA 12, cuDNN brings cudatoolkit in any case.
+    specs = [f"{name}={cuda}" if parts or cuda.major < 12 else f"cuda-version={cuda}"]
+    is_offered = cudnn and any(may_be(cudnn, each) for each in own)
+    return [*specs, f"cudnn={cudnn if is_offered else min(own).cut(2)}"] if cudnn else specs
+
+
+def _by_conda(case: Case, parts: list[str], cuda: Version, cudnn: Version | None) -> Iterator[Fix]:
+    if case.env.python.kind == "conda" and (specs := _conda_specs(case, parts, cuda, cudnn)):
+        path = SetVariable("LD_LIBRARY_PATH", ("lib",), inside=True)
+        setup = Setup(conda=(*specs,), variables=(path,) if case.shell == "posix" else ())
         yield Fix(f"install {_named(parts, cuda, cudnn)} with conda", (), (Install(setup),))
+
+
+def _beside(case: Case, parts: list[str], cuda: Version, cudnn: Version | None) -> Iterator[Fix]:
+    """This needs neither root nor an account with NVIDIA, as the installers do."""
+    if not case.env.machine.container and (specs := _conda_specs(case, parts, cuda, cudnn)):
+        summary = f"install {_named(parts, cuda, cudnn)} from conda-forge into a separate folder"
+        setup = Setup(system=(Download(cuda, cudnn, (*specs,)),))
+        yield Fix(f"{summary}, and put that on the search path", (), (Install(setup),))
+        yield from _by_installers(case, parts, cuda, cudnn)
 
 
 def _by_wheels(case: Case, parts: list[str], cuda: Version, cudnn: Version | None) -> Iterator[Fix]:
@@ -188,7 +212,7 @@ def _by_installers(
         yield Fix(summary, (install, "ldconfig", base))
         return
     downloads = [*[Download(cuda)] * bool(parts), *[Download(cuda, cudnn)] * bool(cudnn)]
-    steps = (remark(f"install {each} from NVIDIA's archive", shell) for each in downloads)
+    steps = (step for each in downloads for step in download_commands(each, env.machine, shell))
     yield Fix(summary, (*steps, _on_path(case, cuda)))
 
 

@@ -4,25 +4,29 @@ import re
 
 from msgspec import Struct
 
+from cudafit.api.remedies import builds
 from cudafit.api.remedies.case import Case
 from cudafit.api.remedies.tools import toolkit_folder
 from cudafit.catalog.nvidia import cuda as catalog
-from cudafit.catalog.specs import spec_of
+from cudafit.catalog.nvidia.installers import installer_address
+from cudafit.catalog.specs import family_name, spec_of
 from cudafit.catalog.tables import load
 from cudafit.compat.cuda import cuda_supports_gpu, driver_cuda_version
 from cudafit.compat.gpus import capabilities
 from cudafit.compat.toolkit import base_framework, toolkit_to_use
 from cudafit.export.advice import as_root
-from cudafit.export.commands import remark
 from cudafit.export.files import CHANNEL
-from cudafit.export.shell import assignment, edit, line
+from cudafit.export.shell import assignment, edit, line, remark
 from cudafit.export.steps import conda_install, pip_of
-from cudafit.model.action import Fix, SetVariable
+from cudafit.export.toolkit import download_commands, runfile_commands
+from cudafit.model.action import Download, Fix, SetVariable
 from cudafit.model.package import Package
 from cudafit.model.version import Version
 
 # It compiles for every GPU from Maxwell to Blackwell.
 _USUAL_TOOLKIT = Version("12.8")
+# Earlier toolkits know neither the GPUs nor the compilers of today.
+_OLDEST_USABLE_MAJOR = 11
 # The rows of a package that installed without its extension, and so has to be installed again.
 _BUILT_WITHOUT = ("extension-not-built", "extension-built-without-cuda", "quantiser-no-kernels")
 # How the names of the rows end, after which a toolkit that the text names was not the one in use.
@@ -101,10 +105,18 @@ def _of_a_known_version(case: Case) -> list[Fix]:
     if env.python.kind == "conda" and cuda.major >= 12 and shell == "posix":
         install = line(conda_install(env.python, *CHANNEL, f"cuda-toolkit={cuda}"), shell)
         return [Fix(summary, (install, 'export CUDA_HOME="$CONDA_PREFIX"'))]
-    steps = [
-        remark(f"install CUDA Toolkit {cuda} from NVIDIA's archive, without its driver", shell)
-    ]
-    if shell == "posix" and cuda.major >= 11:
+    is_stated = bool(env.machine.cuda and env.machine.cuda.cut(2) == cuda)
+    has_runfile = shell == "posix" and installer_address(cuda, env.machine.os, env.machine.arch)
+    if has_runfile and not (is_stated or env.machine.container):
+        programs = SetVariable("PATH", ("bin",), inside=True)
+        libraries = SetVariable("LD_LIBRARY_PATH", ("lib64",), inside=True)
+        # A framework loads CUDA's libraries for its extensions; any other program needs these.
+        paths = [programs] if base_framework(env) else [programs, libraries]
+        home = f'export CUDA_HOME="$HOME/cuda-{cuda}"'
+        settings = (edit(each, shell, None, '"$CUDA_HOME"') for each in paths)
+        return [Fix(summary, (home, *runfile_commands(cuda, env.machine), *settings))]
+    steps = [*download_commands(Download(cuda), env.machine, shell)]
+    if shell == "posix" and cuda.major >= 11 and (env.machine.container or not has_runfile):
         manager = "dnf" if "rhel" in env.machine.distribution else "apt-get"
         install = f"sudo {manager} install -y cuda-toolkit-{cuda.major}-{cuda.minor}"
         steps = [
@@ -113,8 +125,21 @@ def _of_a_known_version(case: Case) -> list[Fix]:
         ]
     homes = ("CUDA_HOME",) if shell == "posix" else ("CUDA_HOME", "CUDA_PATH")
     programs = SetVariable("PATH", (f"{root}/bin" if shell == "posix" else rf"{root}\bin",))
-    settings = *(assignment(name, root, shell) for name in homes), edit(programs, shell, None, "")
-    return [Fix(summary, (*steps, *settings))]
+    chosen = *(assignment(name, root, shell) for name in homes), edit(programs, shell, None, "")
+    return [Fix(summary, (*steps, *chosen))]
+
+
+def _with_other_framework(case: Case, fixes: list[Fix]) -> list[Fix]:
+    """Where nvcc and the framework differ, either may change."""
+    base, own = base_framework(case.env), case.env.machine.cuda
+    built = base[1].cuda if base and base[0].basis != "guessed" else None
+    if not (base and own and built) or own.major == built.major or case.value("target"):
+        return fixes
+    others = builds.for_cuda(case, family_name(base[0].name), own)
+    # Another build of the same release is the smaller change, unless its CUDA is too old to use.
+    is_usable = own.major >= _OLDEST_USABLE_MAJOR
+    is_first = is_usable and (base[0].version or built.major < _OLDEST_USABLE_MAJOR)
+    return [*others, *fixes] if is_first else [*fixes, *others]
 
 
 def _of_the_framework(case: Case) -> list[Fix]:
@@ -164,7 +189,7 @@ def _steps_for_answer(case: Case, ask: str) -> tuple[str, ...]:
 def toolkit(case: Case) -> list[Fix]:
     if case.env.machine.jetson or case.env.machine.os == "macos":
         return []
-    fixes = _of_the_framework(case) or _of_a_known_version(case)
+    fixes = _with_other_framework(case, _of_the_framework(case) or _of_a_known_version(case))
     if not (case.match and case.match.name in _BUILT_WITHOUT):
         return fixes
     shell = case.shell

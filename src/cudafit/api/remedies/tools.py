@@ -1,6 +1,7 @@
 """The remedies that change the driver, the toolkit or the compiler, or compile again."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -11,16 +12,28 @@ from cudafit.catalog.specs import spec_of
 from cudafit.compat.cuda import last_driver
 from cudafit.compat.gpus import capabilities
 from cudafit.export.advice import system_commands
-from cudafit.export.commands import remark
 from cudafit.export.driver import USUAL_BRANCH, driver_commands
-from cudafit.export.shell import assignment, edit, line
+from cudafit.export.shell import assignment, edit, line, remark
 from cudafit.export.steps import pip_of
 from cudafit.model.action import Fix, SetVariable
 from cudafit.model.version import Version
 
 # The first toolkit whose nvcc takes -arch=native.
 _FIRST_NATIVE = Version("11.6")
+# A machine with an earlier driver may well have a Kepler GPU, which today's drivers have dropped.
+_OLDEST_USUAL_BRANCH = 418
+# By _MSC_VER, the last toolsets of Visual Studio 2019, and of 2022 before it changed its numbering.
+_TOOLSETS = (1929, 1939)
 _ASK_CAPABILITY = "nvidia-smi --query-gpu=compute_cap --format=csv"
+
+
+def _virtual(gpu: Version) -> str:
+    """sm_21 is the one target with no virtual architecture of its own."""
+    return "20" if gpu.major == 2 else f"{gpu.major}{gpu.minor}"
+
+
+def gencode_flags(gpus: Iterable[Version]) -> str:
+    return " ".join(f"-gencode arch=compute_{_virtual(g)},code=sm_{g.major}{g.minor}" for g in gpus)
 
 
 def rebuild(case: Case) -> list[Fix]:
@@ -31,10 +44,7 @@ def rebuild(case: Case) -> list[Fix]:
     variable = framework and framework.extensions and framework.extensions.arch_variable
     clean = "rm -rf build" if shell == "posix" else "Remove-Item -Recurse -Force build"
     where = remark("in the folder of its source:", shell)
-    # sm_21 is the one target with no virtual architecture of its own.
-    virtual = ["20" if number == "21" else number for number in numbers]
-    pairs = zip(virtual, numbers, strict=True)
-    flags = " ".join(f"-gencode arch=compute_{v},code=sm_{n}" for v, n in pairs) or "-arch=native"
+    virtual, flags = [*map(_virtual, gpus)], gencode_flags(gpus) or "-arch=native"
     is_for_gpu = case.finding.code != "abi-mismatch"
     toolkit = case.env.machine.cuda
     if case.finding.code == "toolkit-mismatch" and not gpus and toolkit and toolkit < _FIRST_NATIVE:
@@ -93,8 +103,11 @@ def driver(case: Case) -> list[Fix]:
     branch = max([USUAL_BRANCH, *(row.branch.major for row in rows)])
     if (last := last_driver(machine)) and last.major < branch:
         branch = last.major
-    if machine.driver.version and machine.driver.version.major >= branch:
-        branch = max(branch, catalog.toolkits()[-1].branch.major) if not last else branch
+    own = machine.driver.version
+    is_current = own and own.major >= branch and not last
+    if is_current and case.finding.code == "driver-too-old":
+        # The text does not say which later CUDA the program has, so the newest serves them all.
+        branch = max(branch, catalog.toolkits()[-1].branch.major)
     summary = f"install NVIDIA's driver {branch}" + ("" if last else " or later")
     if machine.os in ("windows", "wsl"):
         place = " in Windows, not inside WSL," if machine.os == "wsl" else ""
@@ -105,6 +118,10 @@ def driver(case: Case) -> list[Fix]:
     commands = (*driver_commands(known, Version.of(branch)),)
     if not commands and "ubuntu" in known.distribution:
         commands = f"sudo apt install nvidia-driver-{branch}", "# then reboot"
+        if own and own.major < _OLDEST_USUAL_BRANCH and not machine.gpus:
+            summary += ", or for a GPU before the GTX 900 series the last driver that supports it"
+            commands = "sudo ubuntu-drivers install", "# then reboot"
+    summary += "" if commands else ", from https://www.nvidia.com/drivers"
     summary += "" if machine.distribution else " (assuming Ubuntu)"
     if case.finding.code == "driver-unavailable":
         summary += ", and reboot; if it does not load then, turn Secure Boot off"
@@ -125,6 +142,8 @@ def compiler(case: Case) -> list[Fix]:
     # A gcc that has failed is too new, whatever the toolkit's own check accepts.
     if failed := Version.find(case.match.value("gcc") if case.match else None):
         most = min(most or failed.major, failed.major - 1)
+    if case.shell != "posix" and row and row.msvc and row.msvc[1] in _TOOLSETS:
+        return [_older_toolset(row.msvc[1])]
     if not most or case.shell != "posix" or env.machine.tool("clang"):
         return []
     # Before gcc 5, a package's name holds the minor version too.
@@ -139,3 +158,13 @@ def compiler(case: Case) -> list[Fix]:
     summary = f"install gcc {most}, and build again from a clean folder with it"
     flag = f"; a Makefile passes it to nvcc as `-ccbin g++{suffix}`"
     return [Fix(summary + flag, (*install, choice))]
+
+
+def _older_toolset(newest: int) -> Fix:
+    """`newest` is the last _MSC_VER that the toolkit accepts."""
+    toolset = f"14.{newest - 1900}"
+    summary = (
+        f"in the Visual Studio Installer, add the MSVC build tools v{toolset}; then run "
+        f"`vcvars64.bat -vcvars_ver={toolset}`, and build in that prompt"
+    )
+    return Fix(summary)

@@ -59,6 +59,11 @@ def _python(facts: Facts) -> Python:
     if is_listed or re.search(r"(?i)conda\d?[/\\]envs[/\\]|forge\d?[/\\]envs[/\\]", prefix):
         inside = r"\python.exe" if "\\" in prefix else "/bin/python"
         return replace(python, kind="conda", prefix=prefix, executable=prefix + inside)
+    if executable := facts.value("executable"):
+        return replace(python, executable=executable)
+    # Applications for Windows bring a whole Python, which unlike a venv's is not in Scripts.
+    if re.search(r"(?i)\\(?:python[\d.-]*|runtime|installer_files\\env)$", prefix):
+        return replace(python, executable=rf"{prefix}\python.exe")
     if re.fullmatch(r"\.?v?env\w*|.*[-_]v?env", name):
         inside = r"\Scripts\python.exe" if "\\" in prefix else "/bin/python"
         return replace(python, kind="venv", prefix=prefix, executable=prefix + inside)

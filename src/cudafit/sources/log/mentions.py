@@ -81,7 +81,8 @@ def package_facts(text: Text, prose: Text) -> Iterator[Fact]:
     for hit in prose.find(rf"\b({_NAMES}){_EXTRAS}(?: \(?(?:gpu|nightly)\)?)?{IS}{_VERSION}"):
         # "tf32" is a number format, and a lone number after a name is as often a count.
         bare = spec_of(_name(hit[1])).bare_versions
-        whole = "." in hit[3] or (bare and re.fullmatch(bare, hit[3]))
+        is_word = hit.after(1).isalpha() and hit.after(1).isascii()
+        whole = "." in hit[3] or (bare and re.fullmatch(bare, hit[3]) and not is_word)
         # In "torch 12.8", the number is that of its CUDA.
         is_cuda = spec_of(_name(hit[1])).built_per_cuda and re.match(r"1\d\.", hit[3])
         if (

@@ -235,6 +235,10 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
     chain = [failure[0], *_chained_to(failure)]
     note = None if own or is_wrapper else blamed(chain[-1], kind != "report")
     is_clear = any(message_named(match.name).kind == "clear" for match in own)
+    # None of a matched row's causes may hold, and then the exception's kind is all there is.
+    spare = None if is_wrapper or is_clear else blamed(chain[-1], False)
+    is_of_use = spare and "program-error" not in message_named(spare.name).codes
+    clue = replace(spare, is_clue=True) if spare and is_of_use else None
     if kind == "report":
         # A person chose these lines, so only a warning yields, and only to a known exception.
         is_explained = any(_is_fatal(m) and not m.in_passing for m in messages.log_matches)
@@ -243,10 +247,7 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
         messages = messages._replace(log_matches=tuple(matches))
         if note and not is_explained:
             return _with(messages, note)
-        # None of a matched row's causes may hold, and then the exception's kind is all there is.
-        spare = None if is_wrapper or is_clear else blamed(chain[-1], False)
-        is_of_use = spare and "program-error" not in message_named(spare.name).codes
-        return _with(messages, replace(spare, is_clue=True)) if spare and is_of_use else messages
+        return _with(messages, clue) if clue else messages
     if not own and not note:
         lines = tuple(dict.fromkeys(each.evidence for each in chain))
         messages = messages if is_wrapper else messages._replace(unknown=lines[-2:])
@@ -257,7 +258,8 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
         return replace(match, standing="aside") if is_aside and not is_kept else match
 
     messages = messages._replace(log_matches=tuple(map(judged, messages.log_matches)))
-    return _with(messages, note) if note else messages
+    found = clue if own else note
+    return _with(messages, found) if found else messages
 
 
 def _chained_to(failure: list[Raised]) -> Iterator[Raised]:

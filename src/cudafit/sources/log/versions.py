@@ -35,7 +35,8 @@ def version_facts(text: Text, prose: Text) -> Iterator[Fact]:
         pattern = re.sub(r"\{([a-z]+)\}", lambda found: _PLACEHOLDERS[found[1]], pattern)
         is_stated, kind = sign.trust == "stated", sign.kind
         for hit in (prose if is_stated else text).find(pattern, 10 if sign.value else 30):
-            value = sign.value or (hit.first() if kind == "prefix" else dotted(kind, hit.first()))
+            is_path = kind in ("prefix", "executable")
+            value = sign.value or (hit.first() if is_path else dotted(kind, hit.first()))
             trust = trust_in_prose(hit) if is_stated else Trust[sign.trust.upper()]
             is_limit = is_stated and not sign.value and _IS_A_LIMIT.match(hit.after())
             by_smi = kind == "cuda" and re.search(r"(?i)smi\b[^,;]*$|driver.*\($", hit.before())
