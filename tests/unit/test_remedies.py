@@ -74,6 +74,7 @@ NO_COMPUTE_89 = "nvcc fatal : Unsupported gpu architecture 'compute_89'"
 OTHER_NVCC = (
     "The detected CUDA version ({}) mismatches the version that was used to compile\nPyTorch ({})."
 )
+IN_TORCH = 'File "/e/lib/python3.11/site-packages/torch/__init__.py", line 9, in <module>\n'
 NO_NVRTC_TARGET = "nvrtc: error: invalid value for --gpu-architecture (-arch)"
 LOST_IN_PLUG_IN = r"""Traceback (most recent call last):
   File "E:\App\ComfyUI\custom_nodes\painter\nodes.py", line 5, in <module>
@@ -121,8 +122,35 @@ Cannot import painter module for custom nodes"""
             ["torch==2.7.1+cu128"],
             "===",
         ),
+        (IN_TORCH + NO_CUBLAS.format(12), ["--force-reinstall", 'requires("torch")'], "export"),
+        (f"With conda\n{IN_TORCH}{NO_CUBLAS.format(12)}", ["conda install"], "requires("),
+        ("ImportError: libcudss.so.0: cannot open shared object file", ["cudss-cu12<1"], "exactly"),
+        ("ImportError: libc10.so: cannot open shared object file", ["`import torch`"], "compile"),
+        (f"Jetson Orin Nano, JetPack 6.2\n{CPU_BUILD}", ["/jp6/cu126"], "download.pytorch"),
+        (f"Python 3.8.10, RTX 5070, torch\n{NO_KERNEL}", ["Python 3.10", "+cu128"], "3.14"),
+        (
+            "Driver Version: 580.65.06\nImportError: _C.so: undefined symbol: cuLibraryLoadData",
+            ["unset LD_LIBRARY_PATH"],
+            "nvidia-driver",
+        ),
+        (
+            "I have tensorflow 1.11.0 and keras 2.1.6.\n"
+            "AttributeError: 'Model' object has no attribute '_is_compiled'",
+            ["keras>=2.2,<2.3"],
+            "tensorflow",
+        ),
+        (
+            "AttributeError: module transformers has no attribute LLaMATokenizer",
+            ["write `LlamaTokenizer`"],
+            "pip",
+        ),
+        (
+            "I load the checkpoint.\nAttributeError: 'Block' object has no attribute 'drop_path1'",
+            ["timm<0.6"],
+            ">=",
+        ),
     ],
-    ids=range(16),
+    ids=range(26),
 )
 def test_the_first_fix_suits_what_is_there(text, said, never):
     fix = first_fix(text)

@@ -21,6 +21,7 @@ _LIKELIEST_GPU = {"gpu-too-new": Version("12.0"), "gpu-too-old": Version("6.1")}
 _FIRST_GPU_BEYOND = {Version("11.0"): Version("8.6"), Version("11.8"): Version("8.9")}
 # A program on an earlier Python is from the years of CUDA 10.
 FIRST_RECENT_PYTHON = Version("3.8")
+_OLDEST_SERVED_PYTHON = Version("3.10")
 
 
 def target_of(case: Case) -> tuple[Target, list[str]]:
@@ -37,6 +38,9 @@ def target_of(case: Case) -> tuple[Target, list[str]]:
         assumed.append("a driver that is up to date")
     machine = replace(machine, os=machine.os or "linux")
     target = Target(machine, "conda" if env.python.kind == "conda" else "pip", env.python.version)
+    if env.python.version:
+        # Should a fix need another Python, the program is likelier to run on a near one.
+        target = target._replace(usual_python=max(env.python.version, _OLDEST_SERVED_PYTHON))
     return target._replace(libraries_beside=env.is_from_text and not machine.container), assumed
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from cudafit.api.remedies import builds
 from cudafit.api.remedies.case import Case
 from cudafit.catalog.facts import Clash, all_rows
-from cudafit.catalog.history import distributions, newest_read, releases_read
+from cudafit.catalog.history import distributions, newest_read, other_spelling, releases_read
 from cudafit.catalog.messages import row_for_raiser
 from cudafit.catalog.specs import PackageSpec, spec_of
 from cudafit.export.shell import line
@@ -31,8 +31,12 @@ def other_release(case: Case) -> list[Fix]:
             f"install the copy of {library} that the project brings or links to, with "
             f"`pip install -e .` in its folder: no release up to {newest_read(library)} has {name}"
         )
-        return [Fix(summary)]
-    if present and present.version and matches(public(present.version), wanted):
+        known = other_spelling(library, name)
+        edit = f"write `{known}` in place of `{name}`, in the code and in the model's JSON files"
+        return [*([Fix(edit)] if known else []), Fix(summary)]
+    is_stated = present and present.version and matches(public(present.version), wanted)
+    # Only a later release asks for such a name, whichever one the writer believes to have.
+    if present and is_stated and not match.value("imposed"):
         return _first_of_its_minor(case, match, Version(public(present.version)))
     why = f"is from before {name}" if match.value("imposed") else f"has {name}"
     summary, pip = f"install {library}{wanted}, which {why}", pip_of(case.env)
@@ -54,7 +58,7 @@ def _first_of_its_minor(case: Case, match: LogMatch, present: Version) -> list[F
     if not until or library not in distributions() or spec_of(library).kind == "framework":
         return []
     last = max(each for each in map(Version, releases_read(library)) if each < Version(until))
-    if match.value("imposed") or last != minor or not any(present.parts[2:]):
+    if last != minor or not any(present.parts[2:]):
         return []
     install = line(pip_of(case.env).install(f"{library}=={minor}.0"), case.shell)
     return [Fix(f"install {library} {minor}.0, which has {match.value('name')}", (install,))]
@@ -88,6 +92,11 @@ def _with_backend(case: Case, spec: PackageSpec, until: Version, why: str) -> li
     """An earlier release of such a library runs only on the framework of its own time."""
     assert spec.second_implementation
     framework, own = spec.backends[0], spec.second_implementation
+    stated = case.package(framework)
+    version = Version.find(stated.version) if stated else None
+    if version and version < Version(own.framework_before) and case.value("since"):
+        # Beside such a framework the library is a package of its own, and can move alone.
+        return [_separate_release(case, spec, min(until, Version(own.before)), why)]
     last = max(each for each in map(Version, releases_read(spec.name)) if each < until)
     # Once it is a part of the framework, the two have the same version.
     is_separate = last < Version(own.before)
@@ -102,3 +111,12 @@ def _with_backend(case: Case, spec: PackageSpec, until: Version, why: str) -> li
     beside = Requirement(spec.name, f"<{until}")
     planned = builds.pinned(case, framework + bound, beside=(beside,), never=clashing)
     return [replace(planned, summary=f"{planned.summary}; {beside} {why}")] if planned else []
+
+
+def _separate_release(case: Case, spec: PackageSpec, until: Version, why: str) -> Fix:
+    """The first releases that have the name are the nearest to the framework that stays."""
+    since = Version(case.value("since") or "0")
+    wanted = f"{spec.name}>={since},<{min(until, Version.of(since.major, since.minor + 1))}"
+    return Fix(
+        f"install {wanted}, which {why}", (line(pip_of(case.env).install(wanted), case.shell),)
+    )

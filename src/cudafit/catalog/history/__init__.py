@@ -75,3 +75,9 @@ def spans_of(distribution: str, name: str) -> Iterator[Span]:
         cells = text[text.rfind("\n", 0, start) + 1 : start].split("\t")
         if len(cells) == 4 and text[start - 1] in "\t .":
             yield Span(distribution, cells[0], cells[1], cells[2], text[start - 1] == ".")
+
+
+def other_spelling(distribution: str, name: str) -> str | None:
+    """A name of the library that differs from this one only in its capitals."""
+    found = re.search(rf"[\t ]({re.escape(name)})[ \n]", _text(distribution), re.IGNORECASE)
+    return found[1] if found and found[1] != name else None

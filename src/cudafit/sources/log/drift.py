@@ -38,6 +38,7 @@ _IMPORT = r"^\W*from (\w+(?:\.\w+)*) import (\w+)"
 _TOO_MANY_ARGUMENTS = (
     r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
 )
+_LOADS_A_MODEL = r"torch\.load|pickle|\bload\w* (?:\w+ ){0,3}(?:checkpoint|saved model)|\.pth\b"
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
@@ -196,7 +197,8 @@ def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
         is_foreign = not history.has_class(span.distribution, owner)
         # A framework's objects are saved whole, and come back without what was added since.
         is_saved = spec_of(span.distribution).kind == "framework"
-        is_likely = clues.caller is None and span.is_set_on_instance and (is_foreign or is_saved)
+        may_be_older = is_foreign or is_saved or clues.text.first(_LOADS_A_MODEL)
+        is_likely = bool(clues.caller is None and span.is_set_on_instance and may_be_older)
         # With no caller to go by, a name that the library has dropped is missed for that reason.
         is_likely = is_likely and not span.until
         is_asked = clues.caller == span.distribution and (is_foreign or span.is_set_on_instance)
