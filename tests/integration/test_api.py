@@ -84,6 +84,13 @@ def test_inspect_is_the_command(tmp_path):
     assert_same(judged, "inspect", path, *OPTIONS)
 
 
+def test_a_file_by_itself_is_not_said_to_have_releases(tmp_path):
+    path = write_dll(tmp_path / "torch_cuda.dll", fatbin=fatbin("sm_50 sm_60 sm_61 sm_70 sm_75"))
+    fixes = cudafit.inspect(path, gpu="RTX 5090", os="windows").report.findings[0].fixes
+    assert not any("release of torch_cuda.dll" in fix.summary for fix in fixes)
+    assert any("the package that holds torch_cuda.dll" in fix.summary for fix in fixes)
+
+
 def test_plan_is_the_command(tmp_path):
     listed = write(tmp_path / "requirements.txt", "torchvision\n")
     plan = cudafit.plan("torch", files=listed, via="conda", gpu=["T4", "A100"], driver="535")

@@ -35,9 +35,12 @@ class GpuProblem(PackageProblem, frozen=True):
         return "gpu-too-new" if self.too_new else "gpu-too-old"
 
     def other_builds(self, env: Environment) -> list[Fix]:
-        name, capability = self.name, self.gpu.capability
+        name, capability, build = self.name, self.gpu.capability, self.package.build
         row = architecture(capability) if capability else None
-        cuda = self.package.build.cuda if self.package.build else None
+        cuda = build.cuda if build else None
+        # A file that is judged by itself has no releases.
+        if build and any(base_name(module.path) == name for module in build.modules):
+            name = f"the package that holds {name}"
         source = Fix(f"build {name} from source for compute capability {capability}")
         if row and row.integrated:
             return [Fix(f"install the build of {name} that is made for this JetPack"), source]
