@@ -104,4 +104,5 @@ def test_the_first_fix_for_a_message_has_no_gap_in_it(row):
     if cause:
         names = set(re.findall(PLACE, cause.summary + cause.fix)) - {"gpu", "capability", "sm"}
         assert names <= dict(finding.problem.match.values).keys()
-        assert fix.commands or "`" in fix.summary or cause.by_hand or cause.remedy
+        # A driver for Windows, or for a container's host, has no command.
+        assert fix.commands or "`" in fix.summary or cause.by_hand or cause.remedy == "driver"

@@ -149,8 +149,23 @@ Cannot import painter module for custom nodes"""
             ["timm<0.6"],
             ">=",
         ),
+        ("ImportError: cannot import name 'gcd' from 'fractions'", ["math.gcd"], "pip"),
+        ("With conda\nerror: parameter packs not expanded with", ["CC=gcc CXX=g++"], "gcc-10"),
+        (
+            f"OpenCV(4.5.2) gpu_mat.cu:1: error: (-217:Gpu API call) {NO_KERNEL}",
+            ["ARCH_BIN"],
+            "pip",
+        ),
+        ("spconv-cu120\nFloating point exception (core dumped)", ["numpy<2"], "faulthandler"),
+        ("DGLError: Device API cuda is not enabled.", ["-f https://data.dgl.ai/"], "compile"),
+        (
+            'File "/e/site-packages/pyannote/audio/a.py", line 1, in <module>\n'
+            "NameError: name 'Mixer' is not defined",
+            ["--upgrade pyannote-audio"],
+            "pyannote ",
+        ),
     ],
-    ids=range(26),
+    ids=range(32),
 )
 def test_the_first_fix_suits_what_is_there(text, said, never):
     fix = first_fix(text)

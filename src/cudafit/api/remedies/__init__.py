@@ -13,6 +13,7 @@ from cudafit.catalog.messages import Cause, Remedy
 from cudafit.diagnosis.conditions import fill_in
 from cudafit.diagnosis.hypotheses import causes_that_hold
 from cudafit.export.advice import cause_commands
+from cudafit.export.shell import remark
 from cudafit.model.action import Fix, Install, UseDriver
 from cudafit.model.environment import Environment
 from cudafit.model.report import Finding, Report
@@ -90,8 +91,19 @@ def _finished(env: Environment, finding: Finding) -> Finding:
         proven = [fix for fix in fixes[:1] if fix.predicted]
         known = *stated.library_that_is_there(case), *proven, *stated.release_that_worked(case)
         fixes = (*known, *fixes[len(proven) :])
+    is_by_hand = case.cause and case.cause.by_hand
+    if env.is_from_text and finding.layer == "libraries" and fixes and not is_by_hand:
+        fixes = (_with_way_to_the_version(case, fixes[0]), *fixes[1:])
     others = tuple(_finished(env, each) for each in finding.other_causes)
     return replace(finding, fixes=tuple(_to_the_end(env, f) for f in fixes), other_causes=others)
+
+
+def _with_way_to_the_version(case: Case, fix: Fix) -> Fix:
+    """Which release of a library is needed may be written only in the binary that asks for it."""
+    if _is_exact(fix) or fix.actions or case.finding.severity == "note":
+        return fix
+    why = remark("in the failing environment, this names the version and the commands:", case.shell)
+    return replace(fix, commands=(why, "cudafit check"))
 
 
 def _of_cause(case: Case, cause: Cause) -> tuple[Fix, ...]:

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from cudafit.api.remedies import builds
 from cudafit.api.remedies.case import Case
-from cudafit.catalog.facts import Clash, all_rows
+from cudafit.catalog.facts import Clash, all_rows, api_of
 from cudafit.catalog.history import distributions, newest_read, other_spelling, releases_read
 from cudafit.catalog.messages import row_for_raiser
+from cudafit.catalog.modules import STANDARD_LIBRARY
 from cudafit.catalog.specs import PackageSpec, spec_of
 from cudafit.export.shell import line
 from cudafit.export.steps import pip_of
@@ -31,9 +32,13 @@ def other_release(case: Case) -> list[Fix]:
             f"install the copy of {library} that the project brings or links to, with "
             f"`pip install -e .` in its folder: no release up to {newest_read(library)} has {name}"
         )
-        known = other_spelling(library, name)
-        edit = f"write `{known}` in place of `{name}`, in the code and in the model's JSON files"
-        return [*([Fix(edit)] if known else []), Fix(summary)]
+        right = other_spelling(library, name)
+        edit = f"write `{right}` in place of `{name}`, in the code and in the model's JSON files"
+        return [*([Fix(edit)] if right else []), Fix(summary)]
+    known = api_of(name)
+    edits = [Fix(f"change the code: {known[1].instead}")] if known and known[1].instead else []
+    if library == STANDARD_LIBRARY:
+        return [*edits, *_older_python(case, match)]
     is_stated = present and present.version and matches(public(present.version), wanted)
     # Only a later release asks for such a name, whichever one the writer believes to have.
     if present and is_stated and not match.value("imposed"):
@@ -49,7 +54,15 @@ def other_release(case: Case) -> list[Fix]:
     if caller and match.value("until"):
         upgrade = line(pip.install("--upgrade", caller), case.shell)
         fixes.append(Fix(f"upgrade {caller}, which may no longer need {name}", (upgrade,)))
-    return fixes
+    return fixes if caller else [*fixes, *edits]
+
+
+def _older_python(case: Case, match: LogMatch) -> list[Fix]:
+    if not (until := Version.find(match.value("until"))):
+        return []
+    last, name = f"{until.major}.{until.minor - 1}", match.value("name")
+    make = line(["uv", "venv", "--seed", "--python", last], case.shell)
+    return [Fix(f"make a new environment with Python {last}, the last that has {name}", (make,))]
 
 
 def _first_of_its_minor(case: Case, match: LogMatch, present: Version) -> list[Fix]:

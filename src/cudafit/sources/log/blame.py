@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from cudafit.catalog.messages import Raiser, distribution_in_log, row_for_raiser
+from cudafit.catalog.messages import Raiser, distribution_in_log, distribution_of, row_for_raiser
 from cudafit.catalog.specs import spec_of
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
@@ -59,7 +59,7 @@ def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, 
         is_installed = distribution_in_log(owner) or "-packages" in message
         if is_installed and owner not in sys.stdlib_module_names and "circular" not in message:
             caller = next((f for f in reversed(frames) if f.package != owner), last)
-            yield _out_of_step(caller.package, owner)
+            yield _out_of_step(caller.module, owner)
     elif _OTHER_SIGNATURE.search(message) and last.package and not _is_called_by_own(raised):
         others = (f.package for f in reversed(frames) if f.package and f.package != last.package)
         if other := next(others, None):
@@ -67,7 +67,7 @@ def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, 
     is_importing = any(frame.package and frame.function == "<module>" for frame in frames)
     is_drift = raised.name == "NameError" or (is_importing and raised.name in _OF_INTERFACES)
     if is_drift and last.package:
-        yield "broken-package", {"callee": _distribution(last.package)}
+        yield "broken-package", {"callee": _distribution(last.module)}
     if module or _NOT_A_BUG.search(raised.name) or not any(frame.is_own for frame in frames):
         return
     if last.is_own and _ONLY_A_BUG.fullmatch(raised.name):
@@ -91,11 +91,12 @@ def _is_called_by_own(raised: Raised) -> bool:
 
 def _out_of_step(caller: str | None, callee: str) -> tuple[Raiser, dict[str, str]]:
     values = {"callee": _distribution(callee)}
-    if caller and caller != callee:
+    if caller and caller.partition(".")[0] != callee:
         values["caller"] = _distribution(caller)
     return "changed-interface", values
 
 
 def _distribution(module: str) -> str:
     """It is installed already, so its own name is a safe guess."""
-    return distribution_in_log(module) or module.replace("_", "-")
+    top = module.partition(".")[0]
+    return distribution_of(module) or distribution_in_log(top) or top.replace("_", "-")

@@ -44,6 +44,12 @@ class Frame(NamedTuple):
         return found[1] if found else None
 
     @property
+    def module(self) -> str:
+        """Its package, with the next folder, which tells the packages of a namespace apart."""
+        below = re.search(rf"{_LIBRARY.pattern}[/\\]+(\w+)[/\\]", self.path)
+        return ".".join(below.groups()) if below else self.package or ""
+
+    @property
     def is_own(self) -> bool:
         return not (self.package or _STANDARD.search(self.path))
 
