@@ -95,7 +95,7 @@ Cannot import painter module for custom nodes"""
         (NO_COMPUTE_89, ["curl -fLO https://", '--installpath="$CUDA_HOME"'], "sudo"),
         (f"In Docker\n{NO_COMPUTE_89}", ["apt-get install -y cuda-toolkit-11-8"], "curl"),
         (f"On Windows\n{NO_COMPUTE_89}", ["cuda_11.8.0_522.06_windows.exe"], "linux"),
-        (OTHER_NVCC.format("11.7", "10.2"), ["torch==1.12.1+cu11", "toolkit stays"], "curl"),
+        (OTHER_NVCC.format("11.7", "10.2"), ["torch==1.12.1+cu11"], "curl"),
         (f"torch 2.5.1\n{OTHER_NVCC.format('11.8', '12.4')}", ["torch==2.5.1+cu118"], "curl"),
         (OTHER_NVCC.format("10.2", "11.3"), ["install CUDA Toolkit 11.3"], "torch=="),
         (
@@ -164,8 +164,16 @@ Cannot import painter module for custom nodes"""
             ["--upgrade pyannote-audio"],
             "pyannote ",
         ),
+        ("With torch 0.4.1, my RTX 3060 hangs.", ["+cu11"], "setup"),
+        ("tensorflow 1.15, RTX 3090: the loss is NaN.", ["nvidia-tensorflow"], "rate"),
+        (
+            "PyTorch and TorchAudio were compiled with different CUDA versions. "
+            "PyTorch has CUDA version 11.8 whereas TorchAudio has CUDA version 11.7.",
+            ["torchaudio==", "+cu118"],
+            "cu12",
+        ),
     ],
-    ids=range(32),
+    ids=range(35),
 )
 def test_the_first_fix_suits_what_is_there(text, said, never):
     fix = first_fix(text)

@@ -102,7 +102,10 @@ def _pins(choice: Candidate, requirements: Requirements, python: Version) -> Ite
     release, provider = choice.release, choice.provider
     asked = [each for each in requirements if family_name(each.name) == choice.name]
     if release is None:
-        yield merge_requirements(asked)
+        # A fix has no request behind it, and keeps a release that the catalog lacks as it is.
+        version = choice.package.version
+        kept = Requirement(choice.package.name, f"=={version}" if version else "")
+        yield merge_requirements(asked) if asked else kept
         return
     if release.from_conda:
         return

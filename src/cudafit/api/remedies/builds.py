@@ -161,7 +161,9 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
         requests.append([Requirement(n, f"<={last}" if n == name else "") for n in family])
     requests += ([*map(Requirement, names)] for names in (family, siblings, [name]))
     for own, request in product((target, target._replace(python=None)), requests):
-        if solution := fitting(request, own, near, is_no_better):
+        solution = fitting(request, own, near, is_no_better)
+        # A release that the catalog lacks is not known to be any better.
+        if solution and all(each.release for each in solution.choices):
             fix = _in_place(case, solution, own) if own is target else None
             return [assuming(fix or new_environment_fix(solution, own), assumed)]
     return []
@@ -178,7 +180,7 @@ def _last_without_gpu(case: Case, name: str, machine: Machine) -> Version | None
 
 
 def for_cuda(case: Case, name: str, cuda: Version) -> list[Fix]:
-    """The build for a toolkit that is installed, which spares installing another."""
+    """The build for a CUDA that is to stay, such as that of the installed toolkit."""
     target, assumed = target_of(case)
     present, family = case.package(name), _family(case, name)
     near = {n: p for n in family if (p := case.package(n)) and p.version}
@@ -197,9 +199,9 @@ def for_cuda(case: Case, name: str, cuda: Version) -> list[Fix]:
 
     for versions, parts in product(ranges, (2, 1)):
         request = [Requirement(each, versions if each == name else "") for each in family]
-        if solution := fitting(request, target, near, partial(is_for_other, parts=parts)):
-            fix = _in_place(case, solution, target)
-            return [assuming(replace(fix, summary=f"{fix.summary}; the toolkit stays"), assumed)]
+        solution = fitting(request, target, near, partial(is_for_other, parts=parts))
+        if solution and all(each.release for each in solution.choices):
+            return [assuming(_in_place(case, solution, target), assumed)]
     return []
 
 
@@ -324,6 +326,9 @@ def match_framework(case: Case) -> list[Fix]:
     if framework and is_known and (found := [*_beside(case, name, framework)]):
         return found
     is_on_an_index = has_builds(name) and not all(row.wheel_url for row in releases(name))
+    built = framework.build.cuda if framework and framework.build else None
+    if is_on_an_index and framework and built and framework.basis != "guessed":
+        return for_cuda(case, family_name(framework.name), built) or _planned(case, name)
     if is_on_an_index:
         return _planned(case, name)
     pages = spec.from_source.wheels_for if spec.from_source else ""

@@ -10,7 +10,7 @@ from cudafit.catalog.messages import SystemPackage
 from cudafit.catalog.nvidia import cuda as catalog
 from cudafit.catalog.specs import spec_of
 from cudafit.compat.cuda import last_driver
-from cudafit.compat.gpus import capabilities
+from cudafit.compat.gpus import architectures_of, capabilities
 from cudafit.export.advice import system_commands
 from cudafit.export.driver import USUAL_BRANCH, driver_commands
 from cudafit.export.shell import assignment, edit, line, remark
@@ -104,6 +104,10 @@ def driver(case: Case) -> list[Fix]:
     if (last := last_driver(machine)) and last.major < branch:
         branch = last.major
     own = machine.driver.version
+    if last and own and own.major >= last.major and case.finding.code == "driver-too-old":
+        cuda = min(row.last_toolkit for row in architectures_of(machine) if row.last_toolkit)
+        how = f"take the program's build for CUDA {cuda} or earlier, or compile it with that"
+        return [Fix(f"{how}: no driver after the {last.major} series supports this GPU")]
     is_current = own and own.major >= branch and not last
     if is_current and case.finding.code == "driver-too-old":
         # The text does not say which later CUDA the program has, so the newest serves them all.
