@@ -172,8 +172,20 @@ Cannot import painter module for custom nodes"""
             ["torchaudio==", "+cu118"],
             "cu12",
         ),
+        (
+            "torch 2.0.1+cu118, torchvision 0.15.2+cu118\nImportError: DLL load failed while "
+            "importing _89_C: The specified procedure could not be found.",
+            ["compile the code again"],
+            "torchvision",
+        ),
+        (
+            "RTX 3090, CUDA 10.1\nfailed to run cuBLAS routine: CUBLAS_STATUS_EXECUTION_FAILED",
+            ["tensorflow==2.5."],
+            "and-cuda",
+        ),
+        ("libtorchtext.so: undefined symbol: _ZN5torch3jit3getEb", ["torchtext==0.18.0"], "rm -rf"),
     ],
-    ids=range(35),
+    ids=range(38),
 )
 def test_the_first_fix_suits_what_is_there(text, said, never):
     fix = first_fix(text)

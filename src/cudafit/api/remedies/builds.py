@@ -1,5 +1,6 @@
 """Another build of a package, as the resolver chooses it where a text leaves versions open."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -159,6 +160,8 @@ def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     requests = [[Requirement(n, kept.get(n, "")) for n in family]] if kept else []
     if name not in near and (last := _last_without_gpu(case, name, target.machine)):
         requests.append([Requirement(n, f"<={last}" if n == name else "") for n in family])
+        # If no build of that time will do, the first one after it is the smallest step.
+        near = {name: Package(name, str(last))} | near
     requests += ([*map(Requirement, names)] for names in (family, siblings, [name]))
     for own, request in product((target, target._replace(python=None)), requests):
         solution = fitting(request, own, near, is_no_better)
@@ -310,7 +313,10 @@ def upstreams_other_build(case: Case) -> list[Fix]:
 def match_framework(case: Case) -> list[Fix]:
     quoted = case.match.evidence.quotation if case.match else ""
     named = [*([case.cause.package] if case.cause else []), *named_in(quoted or "")]
-    is_other_file = not any(named) and ".so: undefined" in (quoted or "")
+    # torchvision's and many others' module is _C, so that name says nothing.
+    is_other_file = not any(named) and re.search(
+        r"\.so: undefined|importing (?!_C\b)", quoted or ""
+    )
     # A package that the text only mentions is not the one whose binary failed to load.
     names = (name for name in ([] if is_other_file else case.suspects()) if spec_of(name).builds_on)
     # A companion that the text merely lists came with the framework, and so fits it.
@@ -346,7 +352,9 @@ def _beside(case: Case, name: str, framework: Package) -> Iterator[Fix]:
     cuda = framework.build.cuda if framework.build and framework.basis != "guessed" else None
 
     def is_excluded(release: Release) -> bool:
-        is_other_cuda = cuda and release.cuda and not may_be(cuda.cut(1), release.cuda)
+        # A companion refuses to load beside a framework for another minor version, too.
+        parts = 2 if spec_of(name).released_with_framework else 1
+        is_other_cuda = cuda and release.cuda and not may_be(cuda.cut(parts), release.cuda)
         is_for_cpu = framework.build and not framework.build.uses_gpu
         return bool(is_other_cuda or (is_for_cpu and release.cuda)) or is_same_build(
             release, present

@@ -5,9 +5,11 @@ import sys
 from collections.abc import Iterator
 
 from cudafit.catalog.messages import Raiser, distribution_in_log, distribution_of, row_for_raiser
+from cudafit.catalog.modules import requirements_by_name
 from cudafit.catalog.specs import spec_of
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
+from cudafit.model.requirement import normalised
 from cudafit.sources.log.tracebacks import Frame, Raised
 
 _OF_THE_STACK = re.compile(
@@ -56,7 +58,7 @@ def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, 
         )
     elif module or (found := _MISSING_NAME.search(message)):
         owner = module.partition(".")[0] or (found[1] or found[2] if found else "")
-        is_installed = distribution_in_log(owner) or "-packages" in message
+        is_installed = distribution_in_log(owner) or "-packages" in message or _is_required(owner)
         if is_installed and owner not in sys.stdlib_module_names and "circular" not in message:
             caller = next((f for f in reversed(frames) if f.package != owner), last)
             yield _out_of_step(caller.module, owner)
@@ -78,6 +80,11 @@ def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, 
         yield "own-code" if last.is_own else "own-call", {}
     elif not re.match("Type|Attribute|Runtime|OS", raised.name):
         yield "own-call", {}
+
+
+def _is_required(module: str) -> bool:
+    """A library without wheels is known only from the packages that require it."""
+    return any(normalised(module) in names for names in requirements_by_name().values())
 
 
 def _without_paths(message: str) -> str:

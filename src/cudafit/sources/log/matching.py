@@ -36,7 +36,8 @@ _ERROR_LINE = (
 _IN_PASSING = re.compile(r"(?i:\bwarn(ing)?\b)|[a-z]Warning\b|: [WI] \w+/|^[WI]\d{4} |\[[WI][]:]")
 # What went wrong with an attempted cure is not the problem that is reported.
 _AFTER_AN_ATTEMPT = re.compile(
-    r"(?i)\btried \w*(?:grad|install|switch)\w*\b[^.]*\b(?:and|but) (?:\w+ )?g[eo]t\b"
+    r"(?i)\btried (?:pip3? |conda )?\w*(?:grad|install|switch)\w*\b[^.]*\b(?:and|but),? (?:\w+ )?"
+    r"(?:g[eo]t|received?)\b"
 )
 # A program may quote an error in order to say what to do about it.
 _ADVICE = re.compile(
