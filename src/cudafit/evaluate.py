@@ -121,9 +121,11 @@ def run(
 ) -> Iterator[Result]:
     """Silence is not a pass: a rule that concludes nothing counts as lacking a fact."""
     for rule in rules:
-        name = rule.__name__
-        outcomes = [*rule(*arguments)] or [Unknown("build", f"The rule {name} gave no answer.")]
-        yield from [Result(name, subject, outcome) for outcome in outcomes]
+        name, outcome = rule.__name__, None
+        for outcome in rule(*arguments):
+            yield Result(name, subject, outcome)
+        if outcome is None:
+            yield Result(name, subject, Unknown("build", f"The rule {name} gave no answer."))
 
 
 def _judged_packages(env: Environment) -> list[Package]:

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from pathlib import Path
 from typing import Literal
 
@@ -73,7 +73,7 @@ class Release(
         return self.build.cuda if self.build else None
 
     def is_for(self, machine: Machine) -> bool:
-        return (self.os, self.arch) == (wheel_system(machine), machine.arch or "x86_64")
+        return self.arch == (machine.arch or "x86_64") and self.os == wheel_system(machine)
 
     def package(self) -> Package:
         """What the rules judge in its place before it is installed."""
@@ -173,8 +173,13 @@ def builds_meeting(
 
 def find_builds(*requirements: Requirement) -> list[Release]:
     """The builds, for every system, that meet all these requirements on one package."""
+    return [*_find_builds(requirements)]
+
+
+@lru_cache(maxsize=1024)
+def _find_builds(requirements: tuple[Requirement, ...]) -> tuple[Release, ...]:
     first, *others = sorted(requirements, key=lambda each: not each.from_conda)
-    return [*reduce(lambda rows, each: builds_meeting(each, rows), others, builds_meeting(first))]
+    return (*reduce(lambda rows, each: builds_meeting(each, rows), others, builds_meeting(first)),)
 
 
 def build_for_pin(name: str, version: str, machine: Machine) -> Release | None:

@@ -6,7 +6,7 @@ Python packages follow other rules, and use `packaging`.
 from __future__ import annotations
 
 import re
-from functools import cache, total_ordering
+from functools import cache, lru_cache, total_ordering
 
 _DOTTED = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})*")
 
@@ -45,7 +45,7 @@ class Version:
         return self.parts[1] if len(self.parts) > 1 else 0
 
     def cut(self, length: int) -> Version:
-        return Version(".".join(self._text.split(".")[:length]))
+        return _cut(self._text, length)
 
     def below(self, other: Version) -> bool:
         """Lower in the parts that both state: 450 is not below 450.80, nor 9.10 below 9.10.2."""
@@ -66,6 +66,11 @@ class Version:
 
     def __repr__(self) -> str:
         return f"Version({self._text!r})"
+
+
+@lru_cache(maxsize=1024)
+def _cut(text: str, length: int) -> Version:
+    return Version(".".join(text.split(".")[:length]))
 
 
 def encode_hook(value: object) -> str:

@@ -1,7 +1,7 @@
 """The builds that a requirement allows, each judged by itself on the target."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -29,6 +29,7 @@ from cudafit.rules.installation import CpuOnlyBuild, asks_for_cpu
 
 _MOST_PROVIDERS = 16
 _log = logging.getLogger(__name__)
+Exclude = Callable[[Release], bool] | None
 
 
 class Flaws(NamedTuple):
@@ -78,14 +79,17 @@ class Judge:
         self._best: dict[int, Candidate] = {}
         self.pairs: dict[tuple[Candidate, Candidate], tuple[Problem | None, bool]] = {}
 
-    def candidates(self, name: str, requirements: Requirements) -> list[Candidate]:
+    def candidates(
+        self, name: str, requirements: Requirements, exclude: Exclude = None
+    ) -> list[Candidate]:
         """Newest first. Builds for another platform are there only if there is no other."""
         asks_for_tag = any("+" in each.specifier for each in requirements)
         rows = [r for r in find_builds(*requirements) if asks_for_tag or "+cpu" not in r.version]
         rows = [r for r in rows if r.is_on_pypi or r.from_conda or not self.target.only_pypi]
         own = [row for row in rows if row.is_for(self.env.machine)]
         if rows:
-            return [self._with_best_provider(name, row) for row in own or rows[:1]]
+            wanted = (row for row in own or rows[:1] if not (exclude and exclude(row)))
+            return [self._with_best_provider(name, row) for row in wanted]
         return [self._judge(Candidate(name, _uncatalogued(merge_requirements(requirements))))]
 
     def with_each_provider(self, name: str, release: Release) -> Iterator[Candidate]:

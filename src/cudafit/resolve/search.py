@@ -1,13 +1,13 @@
 """Finds builds that the rules pass on a machine, and that go with one another."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.lookup import Release, find_builds
+from cudafit.catalog.lookup import find_builds
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.evaluate import MACHINE_RULES, PAIR_RULES, evaluate, run
 from cudafit.model.outcome import Failed, Passed
@@ -18,7 +18,7 @@ from cudafit.model.report import Report
 from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 from cudafit.resolve.backtracking import Backtracking
-from cudafit.resolve.candidates import Candidate, judge_for
+from cudafit.resolve.candidates import Candidate, Exclude, judge_for
 from cudafit.resolve.dependencies import brought_by
 from cudafit.resolve.providers import OWN
 from cudafit.resolve.request import (
@@ -38,7 +38,6 @@ Domains = dict[str, list[Candidate]]
 Ranges = tuple[tuple[str, str, tuple[Candidate, ...]], ...]
 Near = Mapping[str, Package] | None
 """For these packages, the search takes the nearest releases and not the newest."""
-Exclude = Callable[[Release], bool] | None
 
 
 class Solution(NamedTuple):
@@ -95,7 +94,7 @@ class _Search:
     def __init__(self, requirements: Requirements, target: Target, near: Near, exclude: Exclude):
         limits = watched_requirements(requirements)
         self._judge = judge_for(target._replace(usual_python=None), limits)
-        self._near, self._exclude = near or {}, exclude or (lambda _: False)
+        self._near, self._exclude = near or {}, exclude
         self._env, self._requirements = self._judge.env, requirements
         self._asked = by_package(requirements)
         self._all: Domains = {}
@@ -129,9 +128,9 @@ class _Search:
         waiting = sorted(self._asked, key=lambda name: len(find_builds(*self._asked[name])))
         for name in waiting:
             own = [r for r in self._requirements if family_name(r.name) == name and is_for_gpu(r)]
-            found = self._judge.candidates(name, own or [Requirement(name)])
-            self._all[name] = [c for c in found if not (c.release and self._exclude(c.release))]
-            passing = [each for each in self._all[name] if each.passes]
+            found = self._judge.candidates(name, own or [Requirement(name)], self._exclude)
+            self._all[name] = found
+            passing = [each for each in found if each.passes]
             _log.debug("%s: %d of %d builds pass by themselves", name, len(passing), len(found))
             if name in self._asked and not passing:
                 return False
