@@ -7,6 +7,7 @@ The arguments are the seconds that it may live, and the folders to import from.
 from __future__ import annotations
 
 import ctypes
+import gc
 import json
 import sys
 
@@ -22,6 +23,12 @@ def say(**facts: object) -> None:
 
 
 def ask_nvml() -> None:
+    if sys.platform != "win32":
+        # Importing the binding is half of this program's time, and needless without its library.
+        try:
+            ctypes.CDLL("libnvidia-ml.so.1")
+        except OSError:
+            return
     import pynvml as nvml
 
     def attempt(function: Callable[..., Any], *arguments: object) -> Any:
@@ -106,6 +113,7 @@ def ask(name: str, questions: Callable[[], None]) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()
     if sys.platform != "win32":
         import signal
 
@@ -116,3 +124,5 @@ if __name__ == "__main__":
         ask("NVML", ask_nvml)
     finally:
         ask("libcuda", ask_cuda)
+    # Python would otherwise search every object for reference cycles when it exits.
+    gc.freeze()
