@@ -5,15 +5,32 @@ from pathlib import Path
 
 from makers import linux
 
+_compiled = {}
 
-def compile_library(
-    path, source="", *, needs=(), rpath=None, runpath=None, versions=None, fatbin=b"", flags=()
-):
+
+def compile_library(path, source="", *, needs=(), flags=(), **options):
     """`needs` holds paths to link to, or bare names, for which an empty library is made.
 
-    `versions` is a version script; `fatbin` goes into the section .nv_fatbin.
+    `options` are `rpath` or `runpath`; `versions`, a version script; and `fatbin`, which goes into
+    the section .nv_fatbin. A request that was made before gets a copy of that result.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
+    linked = (need.read_bytes() if isinstance(need, Path) else need for need in needs)
+    key = path.name, source, *linked, *sorted(options.items())
+    # A flag may name a file, whose contents the key would lack.
+    if flags or key not in _compiled:
+        _compile(path, source, needs, flags, **options)
+        if not flags:
+            _compiled[key] = path.read_bytes()
+    else:
+        # The linker, too, makes a new file and does not write into the old one.
+        path.unlink(missing_ok=True)
+        path.write_bytes(_compiled[key])
+        path.chmod(0o755)
+    return path
+
+
+def _compile(path, source, needs, flags, rpath=None, runpath=None, versions=None, fatbin=b""):
     with tempfile.TemporaryDirectory() as scratch:
         needs = [n if isinstance(n, Path) else compile_library(Path(scratch, n)) for n in needs]
         command = ["cc", "-shared", "-fPIC", "-O1", "-w", f"-Wl,-soname,{path.name}", *flags]
@@ -29,4 +46,3 @@ def compile_library(
             source += f"static const char code[] = {{{numbers}}};"
         command += ["-o", path, "-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", *needs]
         linux.run(command, input=source)
-    return path
