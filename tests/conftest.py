@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -23,6 +24,8 @@ extern "C" void launch(float *x) { twice<<<1, 32>>>(x); }
 
 
 def pytest_configure():
+    # The command does the same, since searching for reference cycles often is wasted time.
+    gc.set_threshold(100_000)
     if scratch := os.getenv("WINE_SCRATCH"):
         # Linux's programs can reach this folder, but not Wine's own one for temporary files.
         os.environ["TEMP"] = os.environ["TMP"] = tempfile.tempdir = str(Path(scratch))
@@ -33,6 +36,11 @@ def pytest_configure():
             signal.signal(
                 number, signal.default_int_handler if name == "SIGINT" else lambda *_: None
             )
+
+
+def pytest_collection_finish():
+    """The modules and the tests stay to the end, so no search for cycles need go through them."""
+    gc.freeze()
 
 
 def pytest_runtestloop(session):

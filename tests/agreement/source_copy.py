@@ -17,9 +17,11 @@ def copy_source(folder):
 
 def run_on(package, script, *arguments):
     """What the script prints as JSON, with `package` imported as cudafit."""
-    guard = f"import cudafit; assert cudafit.__path__ == [{str(package)!r}]\n"
+    # The garbage collector is set as the command sets it.
+    start = "import gc; gc.set_threshold(100_000)\n"
+    start += f"import cudafit; assert cudafit.__path__ == [{str(package)!r}]\n"
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(package.parent), str(TESTS)])}
-    command = [sys.executable, "-c", guard + script, *map(str, arguments)]
+    command = [sys.executable, "-c", start + script, *map(str, arguments)]
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
