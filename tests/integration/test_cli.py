@@ -8,7 +8,7 @@ import sys
 import zipfile
 
 import pytest
-from makers.command import cudafit, on_terminal
+from makers.command import as_process, cudafit, on_terminal
 from makers.environment import GENERAL
 from makers.fatbin import fatbin
 from makers.machine import write, write_program
@@ -31,7 +31,7 @@ def wheel(tmp_path):
 
 
 def test_the_example_is_judged_by_the_ordinary_rules():
-    done = cudafit("check", "--example", "--json")
+    done = as_process("check", "--example", "--json")
     answer = json.loads(done.stdout)
     assert (done.returncode, answer["schema"], answer["verdict"]) == (1, 1, "broken")
     assert answer["stack"]["gpus"] == [
@@ -52,13 +52,13 @@ def test_the_example_is_judged_by_the_ordinary_rules():
 
 def test_a_healthy_stack_is_told_so_with_its_three_cuda_versions(env):
     env.torch()
-    done = env.run()
+    done = env.run_as_process()
     assert done.returncode == 0 and "Fits:" in done.stdout
     assert re.search(r"CUDA: 13.0 \(driver\), \S+ \(toolkit\), 12.4 \(torch\)", done.stdout)
 
 
 def test_strict_fails_on_unknown(env):
-    assert [env.run(*words).returncode for words in ([], ["--strict"])] == [0, 1]
+    assert [env.run_as_process(*words).returncode for words in ([], ["--strict"])] == [0, 1]
 
 
 def test_verbose_adds_where_the_loader_looked(env):
@@ -69,7 +69,7 @@ def test_verbose_adds_where_the_loader_looked(env):
 
 @linux_only("a pseudo-terminal")
 def test_colour_and_marks_follow_the_terminal():
-    piped = cudafit("--example").stdout
+    piped = as_process("--example").stdout
     assert piped.isascii() and "\x1b" not in piped and "FAIL" in piped
     # On a busy machine a progress bar would appear on standard error.
     shown = on_terminal("--example", errors=False, PYTHONIOENCODING="utf-8")
@@ -90,7 +90,7 @@ def test_names_from_files_stay_text(tmp_path):
     path = write_dll(
         tmp_path / "é\x1b]0;x\x07.dll", imports={"a\x1b[2J.dll": []}, fatbin=fatbin(GENERAL)
     )
-    done = cudafit("inspect", path, PYTHONIOENCODING="ascii")
+    done = as_process("inspect", path, PYTHONIOENCODING="ascii")
     assert done.returncode == 0 and "\x1b" not in done.stdout and r"a\x1b[2J.dll" in done.stdout
     assert json.loads(cudafit("inspect", path, "--json").stdout)["binaries"][0]["path"] == str(path)
 

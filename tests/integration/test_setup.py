@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from makers import linux, manual
 from makers.channel import PYTHON, make_toolkit, offline_conda, repository
-from makers.index import DatedIndex, finished, torch_files, wait_for
+from makers.command import in_process
+from makers.index import DatedIndex, torch_files, wait_for, with_said
 from makers.machine import write
 from makers.systems import linux_only
 
@@ -55,13 +56,16 @@ class User:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, env=os.environ | self.variables, text=True, **pipes)
 
+    def run(self, *words):
+        return with_said(in_process(words, os.environ | self.variables))
+
     def setup(self, *words, machine=GPU):
-        done = finished(self.start("setup", self.project, *machine, "--json", *words))
+        done = self.run("setup", self.project, *machine, "--json", *words)
         done.setup = json.loads(done.stdout)["setup"] if done.stdout else None
         return done
 
     def undo(self):
-        return finished(self.start("undo", self.project, "--yes"))
+        return self.run("undo", self.project, "--yes")
 
     def files(self):
         paths = (p for p in self.project.rglob("*") if ".git" not in p.parts)

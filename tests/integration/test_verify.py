@@ -103,7 +103,8 @@ def all_codes(result):
 
 def test_a_healthy_stack_is_verified(env):
     nvrtc = with_cupy(env)
-    done = env.run("verify", "--json", "--strict", CUDA_DISABLE_PTX_JIT="1", PYTHONSAFEPATH="1")
+    hindrances = {"CUDA_DISABLE_PTX_JIT": "1", "PYTHONSAFEPATH": "1"}
+    done = env.run_as_process("verify", "--json", "--strict", **hindrances)
     document = json.loads(done.stdout)
     assert (done.returncode, document["verdict"], document["verified"]) == (0, "fits", True)
     alone, cupy = document["trials"]

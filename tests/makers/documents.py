@@ -157,9 +157,13 @@ def setup_toolkit(site):
 
 
 def printed(name, site):
-    """The documents that have the schema of this name."""
-    for command, *words in globals()[name.replace("-", "_")](site):
-        done = site.run(
+    """The documents that have the schema of this name.
+
+    The first comes from a new process, so that every command is seen to load by itself.
+    """
+    for number, (command, *words) in enumerate(globals()[name.replace("-", "_")](site)):
+        start = site.run if number and command != "run" else site.run_as_process
+        done = start(
             command, "--json", *words, **(offline_conda(site.folder) if command == "setup" else {})
         )
         # `run` leaves standard output to its command.

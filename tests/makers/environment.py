@@ -12,6 +12,7 @@ from pathlib import Path
 from cudafit.api import check as api
 from cudafit.host.host import Host
 from cudafit.model.machine import MachineOverrides
+from makers.command import in_process
 from makers.fatbin import fatbin
 from makers.machine import write
 from makers.native import make_library
@@ -76,6 +77,9 @@ class Env:
         return api.check(None, overrides or MachineOverrides(), host=host)
 
     def run(self, *words, **changes):
+        return in_process(words, self.variables(**changes))
+
+    def run_as_process(self, *words, **changes):
         command = [sys.executable, "-m", "cudafit", *map(str, words)]
         return subprocess.run(
             command, env=self.variables(**changes), capture_output=True, text=True

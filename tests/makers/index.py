@@ -9,6 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from makers.command import in_process
 from makers.environment import Env, joined
 from makers.machine import write, write_program
 from makers.systems import WINDOWS
@@ -146,6 +147,10 @@ class Site:
         )
 
     def run(self, *words, **changes):
+        assert self.python == sys.executable, "another Python needs a process of its own"
+        return with_said(in_process(words, self.variables(**changes), self.folder))
+
+    def run_as_process(self, *words, **changes):
         return finished(self.start(*words, **changes))
 
     def held_at_the_installer(self, *words, **changes):
@@ -172,9 +177,12 @@ class Site:
 
 
 def finished(process):
-    """With the lines that the terminal's width broke joined again."""
     output, errors = process.communicate(timeout=120)
-    done = subprocess.CompletedProcess(process.args, process.returncode, output, errors)
-    done.said = " ".join(f"{errors} {output}".split())
-    assert "Traceback" not in errors
+    return with_said(subprocess.CompletedProcess(process.args, process.returncode, output, errors))
+
+
+def with_said(done):
+    """`said` has both streams, with the lines that the terminal's width broke joined again."""
+    done.said = " ".join(f"{done.stderr} {done.stdout}".split())
+    assert "Traceback" not in done.stderr
     return done
