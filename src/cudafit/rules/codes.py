@@ -1,5 +1,6 @@
 """The finding codes. Each has a page for `cudafit why`, in pages/."""
 
+from functools import cache
 from pathlib import Path
 
 from cudafit.model.problem import SEVERITIES, Problem
@@ -60,6 +61,7 @@ def root_cause_first(problem: Problem) -> tuple[int, int]:
     return SEVERITIES.index(problem.severity), _ORDER[problem.code]
 
 
+@cache
 def pages() -> dict[str, str]:
     folder = Path(__file__).parent / "pages"
     return {code: (folder / f"{code}.md").read_text(encoding="utf-8") for code in CAUSES}
