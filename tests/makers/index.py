@@ -147,7 +147,8 @@ class Site:
         )
 
     def run(self, *words, **changes):
-        assert self.python == sys.executable, "another Python needs a process of its own"
+        if self.python != sys.executable:
+            return self.run_as_process(*words, **changes)
         return with_said(in_process(words, self.variables(**changes), self.folder))
 
     def run_as_process(self, *words, **changes):
