@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,10 @@ from makers.machine import write
 
 from cudafit.mcp.shorten import shortened
 
-mcp = pytest.importorskip("mcp", reason="the tests install the SDK only on Linux")
+# Importing the SDK takes a second, which only the worker that runs these tests should spend.
+pytestmark = pytest.mark.skipif(
+    not find_spec("mcp"), reason="the tests install the SDK only on Linux"
+)
 
 CORPUS = Path(__file__).parents[1] / "corpus"
 LOG = "torch 1.7.1, RTX 3090\nRuntimeError: CUDA error: no kernel image is available for execution"
@@ -32,6 +36,7 @@ def machine(tmp_path_factory, driver):
 @pytest.fixture(scope="module")
 def client(machine):
     """Calls one of the client's methods by name. All the tests share one server."""
+    import mcp
     from anyio.from_thread import start_blocking_portal
 
     with pytest.MonkeyPatch.context() as patch:
