@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 import tempfile
 import uuid
 from itertools import chain, pairwise
@@ -11,12 +12,17 @@ from hypothesis import settings
 from makers import linux
 from makers.elf import compile_library
 from makers.environment import Env
+from makers.shared_probe import asking_once
 from makers.systems import WINDOWS
+
+from cudafit.host.host import Host
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
 
 NVIDIA = linux.SITE / "nvidia/cu13"
+# Most of nvcc's time goes into the C++ headers, of which an older standard has fewer.
+NVCC_FLAGS = ("-allow-unsupported-compiler", "-std=c++11")
 KERNEL = """
 __global__ void twice(float *x) { x[threadIdx.x] *= 2; }
 extern "C" void launch(float *x) { twice<<<1, 32>>>(x); }
@@ -29,6 +35,11 @@ def pytest_configure():
     if scratch := os.getenv("WINE_SCRATCH"):
         # Linux's programs can reach this folder, but not Wine's own one for temporary files.
         os.environ["TEMP"] = os.environ["TMP"] = tempfile.tempdir = str(Path(scratch))
+    # A version manager's shim takes five times as long to start as the Python behind it.
+    folders = os.environ["PATH"].split(os.pathsep)
+    if not WINDOWS and (shims := [each for each in folders if Path(each).name == "shims"]):
+        folders.insert(folders.index(shims[0]), os.path.dirname(sys._base_executable))
+        os.environ["PATH"] = os.pathsep.join(folders)
     # A background job ignores these, and so would every process that a test sends them to.
     for name in ("SIGINT", "SIGHUP"):
         number = getattr(signal, name, None)
@@ -75,6 +86,7 @@ def own_variables(request, tmp_path_factory, monkeypatch):
         folder = request.getfixturevalue("tmp_path")
     monkeypatch.setenv("CUDAFIT_CACHE", str(folder / "cache"))
     monkeypatch.setenv("CUDAFIT_STATE", str(folder / "state"))
+    monkeypatch.setattr(Host, "ask_driver", asking_once(folder))
 
 
 @pytest.fixture(scope="session")
@@ -94,7 +106,7 @@ def nvcc(cc, tmp_path_factory):
         if (suffix, flags) not in built:
             path = folder / f"kernel{len(built)}{suffix}"
             link = ["-shared", "-Xcompiler", "-fPIC", f"-L{NVIDIA / 'lib'}"] * (suffix == ".so")
-            command = [NVIDIA / "bin/nvcc", "-allow-unsupported-compiler", *link, *flags]
+            command = [NVIDIA / "bin/nvcc", *NVCC_FLAGS, *link, *flags]
             linux.run([*command, "-o", path, folder / "kernel.cu"])
             built[suffix, flags] = path
         return built[suffix, flags]

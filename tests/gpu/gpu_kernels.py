@@ -22,6 +22,8 @@ def build(folder):
     (folder / "add.cu").write_text(SOURCE)
     for code, number in TARGETS.items():
         flags = ["-fatbin", "--no-compress", f"-gencode=arch=compute_{number},code={code}"]
+        # An older standard has fewer headers, which are most of nvcc's work here.
+        flags.append("-std=c++11")
         command = [nvcc, "-allow-unsupported-compiler", *flags, "-o", f"{code}.fatbin", "add.cu"]
         subprocess.run(command, cwd=folder, check=True)
     (folder / f"{FUTURE}.fatbin").write_bytes(_from_the_future(folder / "compute_75.fatbin"))

@@ -7,7 +7,7 @@ import struct
 import zipfile
 from pathlib import Path
 
-from conftest import KERNEL, NVIDIA
+from conftest import KERNEL, NVCC_FLAGS, NVIDIA
 
 from makers import linux
 from makers.elf import compile_library
@@ -50,7 +50,7 @@ _PROJECT = {
 
 def _nvcc(folder, name, *flags):
     (folder / "k.cu").write_text(KERNEL)
-    command = [NVIDIA / "bin/nvcc", "-allow-unsupported-compiler", *flags, "-o", name, "k.cu"]
+    command = [NVIDIA / "bin/nvcc", *NVCC_FLAGS, *flags, "-o", name, "k.cu"]
     linux.run(command, cwd=folder)
     return (folder / name).read_bytes()
 
