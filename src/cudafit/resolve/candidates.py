@@ -158,7 +158,7 @@ def judge_for(target: Target, others: tuple[Requirement, ...]) -> Judge:
     return _shared_judge(repr(target), target, others)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _shared_judge(_: str, target: Target, others: tuple[Requirement, ...]) -> Judge:
     return Judge(target, others)
 

@@ -7,7 +7,16 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from cudafit.api.remedies import builds, forks, libraries, releases, stated, toolkit, tools
+from cudafit.api.remedies import (
+    builds,
+    extensions,
+    forks,
+    libraries,
+    releases,
+    stated,
+    toolkit,
+    tools,
+)
 from cudafit.api.remedies.case import Case, case_of
 from cudafit.catalog.messages import Cause, Remedy
 from cudafit.diagnosis.conditions import fill_in
@@ -20,7 +29,7 @@ from cudafit.model.report import Finding, Report
 
 _REMEDIES: dict[Remedy, Callable[[Case], list[Fix]]] = {
     "another-build": builds.another_build,
-    "match-framework": builds.match_framework,
+    "match-framework": extensions.match_framework,
     "library": libraries.library,
     "rebuild": tools.rebuild,
     "driver": tools.driver,
@@ -81,7 +90,7 @@ def _finished(env: Environment, finding: Finding) -> Finding:
         is_other = finding.code != "toolkit-mismatch"
         fixes = (*found, *(fix for fix in fixes if (fix.actions and is_other) or not found))
     if finding.severity != "note" and finding.code in ("abi-mismatch", "cuda-library-missing"):
-        fixes = (*builds.upstreams_other_build(case), *fixes)
+        fixes = (*extensions.upstreams_other_build(case), *fixes)
     has_own_way = case.cause and (case.cause.commands or case.cause.remedy)
     if env.is_from_text and finding.code == "no-matching-wheel" and not has_own_way:
         fixes = (*dict.fromkeys((*builds.other_python(case), *fixes)),)

@@ -1,15 +1,15 @@
 """Another build of a package, as the resolver chooses it where a text leaves versions open."""
 
-import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from itertools import product
 
 from msgspec.structs import replace
 
 from cudafit.api.remedies import tools
 from cudafit.api.remedies.assumptions import FIRST_RECENT_PYTHON, assuming, target_of
-from cudafit.api.remedies.case import Case, named_in
+from cudafit.api.remedies.case import Case
+from cudafit.api.remedies.source_builds import compiled
 from cudafit.catalog.lookup import Release, has_builds, releases
 from cudafit.catalog.messages import message_named
 from cudafit.catalog.nvidia.cuda import architecture, toolkits
@@ -17,16 +17,13 @@ from cudafit.catalog.specs import family_name, frameworks, spec_of, specs
 from cudafit.compat.cuda import cuda_supports_gpu, driver_cuda_version
 from cudafit.compat.gpus import capabilities
 from cudafit.compat.libraries import may_be
-from cudafit.export.shell import assignment, line
-from cudafit.export.steps import pip_of
-from cudafit.model.action import Fix, Install, Setup
+from cudafit.model.action import Fix, Install
 from cudafit.model.evidence import Evidence
 from cudafit.model.machine import Gpu, Machine
 from cudafit.model.package import Package
 from cudafit.model.ranges import matches, public
 from cudafit.model.requirement import Requirement, normalised, parse_requirement
 from cudafit.model.version import Version
-from cudafit.resolve.compiling import with_source_builds
 from cudafit.resolve.installs import described, is_same_build, new_environment_fix
 from cudafit.resolve.plan import choose_python
 from cudafit.resolve.request import Target
@@ -51,9 +48,9 @@ def another_build(case: Case) -> list[Fix]:
         return []
     found: list[Fix] = []
     if has_builds(name) and not is_blind:
-        found = _planned(case, name, *assumed) or _no_build(case, name)
+        found = planned(case, name, *assumed) or _no_build(case, name)
     elif spec_of(name).from_source and code != "driver-too-old":
-        found = _compiled(case, name)
+        found = compiled(case, name)
     elif not name:
         found = _another_download(case)
     # Whoever says that the GPU is not used has one; a program that stops says nothing of that.
@@ -136,7 +133,7 @@ def _family(case: Case, name: str) -> list[str]:
     return [*dict.fromkeys((framework, name, *others))]
 
 
-def _planned(case: Case, name: str, *guesses: str) -> list[Fix]:
+def planned(case: Case, name: str, *guesses: str) -> list[Fix]:
     target, assumed = target_of(case)
     assumed = [*guesses, *assumed]
     family, present = _family(case, name), case.package(name)
@@ -254,10 +251,12 @@ def _with_pins(fix: Fix, pins: Sequence[Requirement]) -> Fix:
 def _is_on_both_systems(release: Release) -> bool:
     """Where each CUDA has an index, the same pin may give Windows nothing, or a CPU build."""
     spec = spec_of(release.name)
-    twins = (
-        row for row in releases(spec.name) if (row.os, row.version) == ("windows", release.version)
-    )
-    return not spec.built_per_cuda or any(row.cuda for row in twins)
+    return not spec.built_per_cuda or release.version in _cuda_builds_for_windows(spec.name)
+
+
+@cache
+def _cuda_builds_for_windows(name: str) -> frozenset[str]:
+    return frozenset(row.version for row in releases(name) if row.os == "windows" and row.cuda)
 
 
 def _in_place(case: Case, solution: Solution, target: Target) -> Fix:
@@ -280,106 +279,3 @@ def _in_place(case: Case, solution: Solution, target: Target) -> Fix:
 def _usual_name(distribution: str) -> str:
     family = family_name(distribution)
     return spec_of(family).aliases.get(family, family)
-
-
-def _compiled(case: Case, name: str) -> list[Fix]:
-    target, assumed = target_of(case)
-    known = {p.name: p for p, build in case.env.builds() if build.framework}
-    if spec_of(name).builds_on and not known:
-        return _from_source(case, name)
-    setup = with_source_builds(Setup(remove=(name,), pins=(Requirement(name),)), known, target)
-    how = f"compile {name} with CUDA" if setup.compiled else f"install the CUDA build of {name}"
-    others = _from_source(case, name) if spec_of(name).builds_on and not setup.compiled else []
-    return [assuming(Fix(how, actions=(Install(setup),)), assumed), *others]
-
-
-def upstreams_other_build(case: Case) -> list[Fix]:
-    """The same release for the CUDA of the installed framework, which then stays."""
-    package = case.package(next(iter(case.suspects()), None))
-    spec = spec_of(package.name if package else None)
-    other, framework = spec.other_builds, case.package(spec.builds_on)
-    if not (package and other and framework and matches(package.version, other.versions)):
-        return []
-    cuda, version = framework.build and framework.build.cuda, public(package.version)
-    if not (cuda and other.cuda.startswith(f"cu{cuda.major}")) or framework.basis == "guessed":
-        return []
-    pin, index = f"{package.name}=={version}+{other.cuda}", other.index.format(version=version)
-    install = pip_of(case.env).reinstall(pin, "--extra-index-url", index)
-    return [
-        Fix(f"install upstream's {pin}, which goes with {framework}", (line(install, case.shell),))
-    ]
-
-
-def match_framework(case: Case) -> list[Fix]:
-    quoted = case.match.evidence.quotation if case.match else ""
-    named = [*([case.cause.package] if case.cause else []), *named_in(quoted or "")]
-    # torchvision's and many others' module is _C, so that name says nothing.
-    is_other_file = not any(named) and re.search(
-        r"\.so: undefined|importing (?!_C\b)", quoted or ""
-    )
-    # A package that the text only mentions is not the one whose binary failed to load.
-    names = (name for name in ([] if is_other_file else case.suspects()) if spec_of(name).builds_on)
-    # A companion that the text merely lists came with the framework, and so fits it.
-    shown = {*named, *(case.env.run.packages if case.env.run else ()), case.finding.subject}
-    ranked = sorted(names, key=lambda n: spec_of(n).released_with_framework and n not in shown)
-    if (name := next(iter(ranked), None)) is None:
-        # A package that the message names is not the user's own code.
-        has_own = case.cause and (case.cause.commands or case.cause.package)
-        return [] if has_own else tools.rebuild(case)
-    spec = spec_of(name)
-    framework = case.package(spec.builds_on)
-    is_known = framework and framework.version and has_builds(name)
-    if framework and is_known and (found := [*_beside(case, name, framework)]):
-        return found
-    is_on_an_index = has_builds(name) and not all(row.wheel_url for row in releases(name))
-    built = framework.build.cuda if framework and framework.build else None
-    if is_on_an_index and framework and built and framework.basis != "guessed":
-        return for_cuda(case, family_name(framework.name), built) or _planned(case, name)
-    if is_on_an_index:
-        return _planned(case, name)
-    pages = spec.from_source.wheels_for if spec.from_source else ""
-    has_page = pages and framework and framework.version and matches(framework.version, pages)
-    if case.cause and case.cause.commands and not has_page:
-        return []
-    # Its setup.py would download the wheel that has just failed, unless it is told to compile.
-    is_plain = spec.from_source and not spec.build_variables
-    return _compiled(case, name) if is_plain else _from_source(case, name)
-
-
-def _beside(case: Case, name: str, framework: Package) -> Iterator[Fix]:
-    """The build of an extension for the framework that is installed, which stays."""
-    target, present = target_of(case)[0], case.package(name)
-    cuda = framework.build.cuda if framework.build and framework.basis != "guessed" else None
-
-    def is_excluded(release: Release) -> bool:
-        # A companion refuses to load beside a framework for another minor version, too.
-        parts = 2 if spec_of(name).released_with_framework else 1
-        is_other_cuda = cuda and release.cuda and not may_be(cuda.cut(parts), release.cuda)
-        is_for_cpu = framework.build and not framework.build.uses_gpu
-        return bool(is_other_cuda or (is_for_cpu and release.cuda)) or is_same_build(
-            release, present
-        )
-
-    request = [Requirement(framework.name, f"=={public(framework.version)}"), Requirement(name)]
-    near = {family_name(framework.name): framework}
-    if solution := fitting(request, target, near, is_excluded):
-        own = [choice for choice in solution.choices if choice.name == name]
-        python = choose_python(solution, target)
-        setup = replace(setup_for(own, (), target, python), remove=(name,))
-        is_for_one = not target.python and any(pin.url for pin in setup.pins)
-        fix = Fix(f"install {described(own, setup)}, which is built for {framework}")
-        yield assuming(replace(fix, actions=(Install(setup),)), [f"Python {python}"] * is_for_one)
-
-
-def _from_source(case: Case, name: str) -> list[Fix]:
-    spec, pip = spec_of(name), pip_of(case.env)
-    url = spec.from_source.url if spec.from_source else None
-    variables = spec.build_variables | (spec.from_source.variables if spec.from_source else {})
-    settings = (assignment(key, value, case.shell) for key, value in variables.items())
-    present = case.package(name)
-    name, version = (present.name, public(present.version)) if present else (name, "")
-    source = [url] if url else ["--no-binary", name, f"{name}=={version}" if version else name]
-    build = pip.install("--no-cache-dir", "--no-build-isolation", *source)
-    commands = line(pip.uninstall(name), case.shell), *settings, line(build, case.shell)
-    summary = f"compile {name} against the {spec.builds_on} that is installed; that needs nvcc"
-    return [Fix(summary, commands)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from cudafit.api.remedies import builds, tools
+from cudafit.api.remedies import builds, extensions, tools
 from cudafit.api.remedies.case import Case
 from cudafit.catalog.lookup import releases
 from cudafit.catalog.nvidia.conda import offers
@@ -49,7 +49,7 @@ def library(case: Case) -> list[Fix]:
     built = framework.build.cuda if framework and framework.build else None
     # An extension that asks for another CUDA than its framework's is the wrong build.
     is_other = parts and spec_of(name).builds_on and not (built and built.major == cuda.major)
-    first = builds.match_framework(case) if is_other else []
+    first = extensions.match_framework(case) if is_other else []
     is_stated = machine.cuda and may_be(machine.cuda, cuda)
     is_there = parts and not cudnn and (is_stated or case.value("installed"))
     if is_there and machine.container:

@@ -1,7 +1,7 @@
 """Finds the catalog's messages in a text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -49,6 +49,7 @@ _SUPPOSED = re.compile(
     rf"{_ADVICE.pattern}|\b(?:if you(?: are|'re)|you (?:may|might|could)) [^.,]*$"
 )
 _MOST_OF_A_ROW, _MOST_ERROR_LINES = 20, 4
+_Rows = Callable[[], tuple[Signature, ...]]
 
 
 class Messages(NamedTuple):
@@ -85,7 +86,7 @@ def all_at_once() -> Any:
 def read_messages(text: Text) -> Messages:
     if not text.lines:
         return Messages((), (), False)
-    likely = _likely(signatures(), text, text.only("said"))
+    likely = _likely(signatures, text, text.only("said"))
     hits = ((row, hit) for row in likely for hit in text.find(row.pattern, _MOST_OF_A_ROW))
     own = ((row, hit) for row, hit in hits if hit.voice == "said" or not row.is_paraphrase)
     real = ((row, hit) for row, hit in own if not _ADVICE.search(hit.before(80)))
@@ -105,13 +106,18 @@ def read_messages(text: Text) -> Messages:
     return Messages(tuple(found.values()), tuple(hit.evidence() for hit in last), bool(failing))
 
 
-def _likely(rows: tuple[Signature, ...], text: Text, said: Text) -> Iterator[Signature]:
+def _likely(rows: _Rows, text: Text, said: Text) -> Iterator[Signature]:
     """Compiling is what takes the time, so a paraphrase is tried only if a person has its words."""
-    for is_paraphrase, own in groupby(rows, key=lambda row: row.is_paraphrase):
-        alike, source = [*own], said if is_paraphrase else text
+    for alike, written in _by_voice(rows):
+        source = said if alike[0].is_paraphrase else text
         if source.lines:
-            written = tuple(row.written for row in alike)
             yield from (alike[index] for index in may_match(written, source.data))
+
+
+@cache
+def _by_voice(rows: _Rows) -> list[tuple[list[Signature], tuple[str, ...]]]:
+    groups = ([*own] for _, own in groupby(rows(), key=lambda row: row.is_paraphrase))
+    return [(alike, tuple(row.written for row in alike)) for alike in groups]
 
 
 def with_clues(text: Text, messages: Messages) -> Messages:
@@ -119,7 +125,7 @@ def with_clues(text: Text, messages: Messages) -> Messages:
     found, more = {match.name for match in messages.log_matches}, []
     known = {m.evidence.line for m in messages.log_matches if _explains_its_line(m)}
     said = own_words(text)
-    for row in _likely(clues(), text, said):
+    for row in _likely(clues, text, said):
         hits = (said if row.is_paraphrase else text).find(row.pattern, _MOST_OF_A_ROW)
         real = (h for h in hits if h.number not in known and not _SUPPOSED.search(h.before(80)))
         if row.message.name not in found and (hit := next(real, None)):
