@@ -16,6 +16,8 @@ class Channel(Row, frozen=True, kw_only=True):
     """The conda packages that choose its CPU build."""
     fails_with: str = ""
     """A requirement for the releases of a conda package that its builds allow, and fail with."""
+    held_by: str = ""
+    """A requirement for the releases in Anaconda's channel that rule those out."""
 
 
 class Newest(Row, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 A library's names are a table of their own, which is loaded only if a project imports that library.
 """
 
+import re
 from functools import cache
 
 import msgspec
@@ -96,6 +97,16 @@ class GpuCall(Row, frozen=True, kw_only=True):
     """The compute capability below which it raises an error."""
 
 
+class Implied(Row, frozen=True, kw_only=True):
+    keyword: str
+    value: str
+    imports: str
+
+
+class _Repository(Row, frozen=True, kw_only=True):
+    address: str
+
+
 @cache
 def libraries() -> dict[str, Library]:
     """By name. Each stands before those that it requires."""
@@ -146,3 +157,13 @@ def changed_behaviour() -> tuple[Changed, ...]:
 @cache
 def gpu_calls() -> tuple[GpuCall, ...]:
     return load("gpu_calls", GpuCall)
+
+
+def implied_imports() -> tuple[Implied, ...]:
+    return load("implied", Implied)
+
+
+def is_settled_repository(address: str) -> bool:
+    """Whether its latest commit is known to ask for no particular release of anything."""
+    known = "|".join(re.escape(row.address) for row in load("repositories", _Repository))
+    return bool(re.search(rf"(?i)[/@](?:{known})(?:\.git)?(?![\w.-])", address))

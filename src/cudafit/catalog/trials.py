@@ -49,6 +49,16 @@ class Turn(Row, frozen=True, kw_only=True):
         return Requirement(self.name, self.before)
 
 
+class Unstated(Turn, frozen=True, kw_only=True):
+    """From this release on, the package needs more of another than its metadata says."""
+
+    needs: str
+    imported_by: tuple[str, ...] = ()
+    """The packages that import it as they start, and that do not cap it."""
+    limits_the_other: bool = False
+    """The fix meets the need, since the earlier releases are too old to go back to."""
+
+
 class _Habit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     habit: Literal["steady", "found"]
     names: str
@@ -80,6 +90,10 @@ def nearest_trials(name: str, version: str) -> Nearest | None:
 
 def turns() -> tuple[Turn, ...]:
     return load("turns", Turn)
+
+
+def unstated_needs() -> tuple[Unstated, ...]:
+    return load("unstated", Unstated)
 
 
 @cache

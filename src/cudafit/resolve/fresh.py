@@ -6,7 +6,7 @@ from functools import cached_property
 
 from cudafit.catalog.metadata import all_metadata
 from cudafit.catalog.modules import distributions_of, with_requirements
-from cudafit.catalog.specs import spec_of
+from cudafit.catalog.specs import family_name, spec_of
 from cudafit.catalog.trials import Nearest, Turn, nearest_trials, trials, with_habit
 from cudafit.model.manifest import MACHINE, Dependency, Installation
 from cudafit.model.project import Project
@@ -92,6 +92,13 @@ class FreshInstall:
             return False
         top = newest_allowed(intersect(self._ranges.get(turn.name, ())))
         return not matches(top or "0", turn.before)
+
+    def highest(self, name: str) -> str | None:
+        """The release that is installed, or else one at the top of what is allowed."""
+        own = (public(p.version) for p in self.environment.packages if family_name(p.name) == name)
+        is_limited = self.is_capped(name) or not spec_of(name).has_gpu_code
+        allowed = intersect(self._ranges.get(name, ()))
+        return next(own, None) or (newest_allowed(allowed) if is_limited else None)
 
     def holders(self, turn: Turn) -> Iterator[str]:
         """What may keep the package back all the same, by requirements that are not known."""

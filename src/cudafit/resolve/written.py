@@ -110,6 +110,13 @@ def _for_python(choice: Choice, target: Target, used: Sequence[str]) -> tuple[Wr
             judged[name], every[name] = by_pip, served(by_pip, machine, cuda)
         elif not every[name] and (rest := _past_its_index(each, machine)):
             judged[name], every[name] = rest, served(rest, machine, cuda)
+    for name, each in judged.items():
+        # The command that replaces the framework also replaces the extensions that it asks for.
+        base = spec_of(name).builds_on or ""
+        later = [d for d in each if not d.only_there]
+        is_moved = base in judged and any(d.only_there for d in asked[base])
+        if is_moved and later and not any(d.only_there for d in judged[base]):
+            judged[name], every[name] = later, served(later, machine, cuda)
     absent = [name for name, options in every.items() if not options]
     not_served = tuple(
         d for name in absent for d in judged[name][:1] if _is_elsewhere(judged[name], machine)

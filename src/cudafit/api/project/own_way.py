@@ -1,6 +1,6 @@
 """Judges what a project's own way of installing gives on this machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ from cudafit.model.package import Package
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
 from cudafit.model.project import Project
-from cudafit.model.ranges import exact_version, intersect, matches, overlap, public
+from cudafit.model.ranges import exact_version, intersect, is_within, matches, overlap, public
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target
@@ -41,6 +41,7 @@ from cudafit.rules.project.installation import (
 )
 from cudafit.rules.project.libraries import LaterStepReplacesFramework
 from cudafit.rules.project.pins import PlainInstallDoesNotFit, WrittenBuildDoesNotFit
+from cudafit.sources.project.manifests.conda import USUAL_CHANNELS
 from cudafit.sources.project.manifests.pixi import DRIVER
 
 _BETWEEN_PACKAGES = ("package-mismatch", "abi-mismatch")
@@ -154,11 +155,21 @@ def _of_conda(project: Project, way: Installation, written: Written) -> Iterator
             yield Gap(f"{text}conda's {each.name} is not known.", "package")
     elif upstream and upstream.channel in first.channels and "+cuda" not in package.version:
         for bad in parse_requirements((upstream.fails_with,)) if upstream.fails_with else ():
-            if overlap(
+            if not _is_held(upstream.held_by, own) and overlap(
                 bad.specifier, *(d.requirement.specifier for d in own if d.name == bad.name)
             ):
                 text = f"{name} from the {upstream.channel} channel cannot be imported with {bad}, "
                 yield Gap(f"{text}and {way.path} does not rule that out.", "package")
+
+
+def _is_held(holder: str, own: Sequence[Dependency]) -> bool:
+    """Whether Anaconda's channel alone serves a pin within that requirement."""
+    for limit in parse_requirements((holder,)) if holder else ():
+        for each in (d for d in own if d.name == limit.name and "defaults" in d.channels):
+            is_alone = "conda-forge" not in each.channels and each.channels != USUAL_CHANNELS
+            if is_alone and is_within(each.requirement.specifier, limit.specifier):
+                return True
+    return False
 
 
 def _of_idle_packages(project: Project, own_way: OwnWay) -> Iterator[Gap]:
@@ -326,15 +337,15 @@ def needs_framework_first(written: Written, way: Installation, plan: Plan) -> It
     }
     for each in written.choice.dependencies if not way.is_managed else ():
         own, framework = each.requirement, spec_of(each.name).builds_on
-        is_plain = own.origin.path == way.manifest and not (
-            each.sites or each.channels or "+" in own.specifier
-        )
+        # A manifest may take its list from a requirements file.
+        is_in_list = own.origin.path == way.manifest or own.origin.path.endswith(".txt")
+        is_plain = is_in_list and not (each.sites or each.channels or "+" in own.specifier)
         if framework and is_plain and each.name in compiled:
             steps = {
                 (d.requirement.origin.path, d.channels) for d in written.asked.get(framework, ())
             }
             is_listed = any(family_name(d.name) == framework for d in written.choice.dependencies)
-            is_same_step = is_listed and steps == {(way.manifest, ())} and not way.stage
+            is_same_step = is_listed and steps == {(own.origin.path, ())} and not way.stage
             is_certain = is_same_step and not own.url
             yield BuildsBeforeItsFramework(own, framework, "error" if is_certain else "warning")
 

@@ -9,7 +9,7 @@ from cudafit.catalog.specs import spec_of
 from cudafit.model.action import Fix
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Gap, Location
-from cudafit.model.manifest import Installation, Installer
+from cudafit.model.manifest import MACHINE, Installation, Installer
 from cudafit.model.problem import Confidence, Description, Problem, Severity
 from cudafit.model.project import Project
 from cudafit.rules.phrases import listed
@@ -66,6 +66,12 @@ def _is_the_readers(module: str, way: Installation) -> bool:
     return spec.has_gpu_code and (comes_with_it or not spec.builds_on)
 
 
+def _has_no_list(way: Installation) -> bool:
+    """Prose that names a version is no list, so the reader installs what the code imports."""
+    own = (each for each in way.choices[0].dependencies if each.name not in MACHINE)
+    return way.manifest is None and all(each.origin == "described" for each in own)
+
+
 def _is_plain(module: str) -> bool:
     """A README often has steps of its own for a package with GPU code."""
     return bool(name := distribution_of(module)) and not spec_of(name).has_gpu_code
@@ -75,7 +81,8 @@ def unlisted_imports(
     project: Project, way: Installation, brought: Collection[str | None]
 ) -> tuple[list[Problem], list[Gap]]:
     """Only a module that most entry points need bears on the verdict."""
-    readers = (each.text for each in way.unnamed_imports if _is_the_readers(each.text, way))
+    imported = (*(each.text for each in way.unnamed_imports), *project.imports)
+    readers = (each for each in imported if _is_the_readers(each, way))
     with_those = with_requirements(filter(None, map(distribution_of, readers)))
     unlisted = [each for each in way.unnamed_imports if each.text not in brought]
     central = [
@@ -84,6 +91,7 @@ def unlisted_imports(
         if each.text in project.central_modules
         and not _is_the_readers(each.text, way)
         and distribution_of(each.text) not in with_those
+        and not (_has_no_list(way) and _is_plain(each.text))
     ]
     absent = [each for each in central if way.is_closed and _is_plain(each.text)]
     rest = [each for each in unlisted if each not in absent]

@@ -1,7 +1,7 @@
 """Libraries whose releases have drifted from a project's code, or from its other packages."""
 
 from cudafit.catalog.libraries import Need, Withdrawn
-from cudafit.catalog.trials import Trial
+from cudafit.catalog.trials import Trial, Unstated
 from cudafit.model.action import Fix
 from cudafit.model.api_use import ApiUse
 from cudafit.model.environment import Environment
@@ -56,6 +56,27 @@ class LibraryNeedsOtherVersion(ProgramProblem, frozen=True):
             facts,
             f"So the install succeeds, and {self.name} then fails.",
             [_require(self.limit, tuple(p for p in self.pins if p.name == self.limit.name))],
+        )
+
+
+class NewestNeedsOtherVersion(ProgramProblem, frozen=True):
+    row: Unstated
+    need: Requirement
+    pins: tuple[Requirement, ...]
+    limit: Requirement
+
+    def describe(self, env: Environment) -> Description:
+        name, need = self.row.name, self.need
+        facts = [
+            *map(asks_for, self.pins),
+            declared(f"Today's {name} needs {need}. Its metadata does not say so."),
+            declared(f"Source: {self.row.source}.", detail=True),
+        ]
+        return Description(
+            f"a fresh install gets a {name} that cannot be imported beside its {need.name}",
+            facts,
+            "So the install succeeds, and the program stops as it starts.",
+            [_require(self.limit, self.pins)],
         )
 
 

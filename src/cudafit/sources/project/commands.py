@@ -19,6 +19,7 @@ from cudafit.sources.project.manifests.listing import on_sites, wheel_at
 _LONGEST = 10_000
 _PIP = re.compile(r"(?:\S*/)?(?:(uv) pip|pip[\d.]*|python[\d.]* -m pip) (?:-\S+ )*install ")
 _CONDA = re.compile(r"(?:\S*/)?(?:conda|mamba|micromamba) (?:env )?(?:create|install|update) ")
+_SETUP_SCRIPT = re.compile(r"python[\d.]* setup\.py (?:\S+ )*?(?:install|develop) ")
 _OTHERS: dict[Installer, str] = {
     "uv": r"uv (?:sync|run|venv)",
     "poetry": r"poetry (?:install|sync)",
@@ -46,10 +47,13 @@ class Command(NamedTuple):
     """pip's options, each with its value."""
     unlisted: tuple[Location, ...] = ()
     """Folders and addresses."""
+    runs_setup_script: bool = False
+    line: int = 0
 
     @property
     def installs_project(self) -> bool:
-        return any(re.fullmatch(r"(?:-e )?\.(?:\[.*)?/?", each.text) for each in self.unlisted)
+        own = (re.fullmatch(r"(?:-e )?\.(?:\[.*)?/?", each.text) for each in self.unlisted)
+        return self.runs_setup_script or any(own)
 
 
 def commands_in(line: Location) -> Iterator[Command]:
@@ -61,6 +65,8 @@ def commands_in(line: Location) -> Iterator[Command]:
             yield _pip(_options(text[pip.end() :]), line, by_uv=bool(pip[1]))
         elif conda := _CONDA.match(text):
             yield _conda(_options(text[conda.end() :]), line)
+        elif _SETUP_SCRIPT.match(text):
+            yield Command("pip", runs_setup_script=True)
         for installer, pattern in _OTHERS.items():
             if re.match(pattern, text):
                 version = re.search(r"(?:--python|-p)[ =](\d\.\d+)", text)

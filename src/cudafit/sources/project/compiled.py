@@ -41,6 +41,8 @@ class CompiledFiles:
             if not name.endswith(HEADERS)
             and (name.partition(".")[0] in words or path.startswith(folders))
         ]
+        self.named = frozenset(waiting)
+        """The sources that some build file names."""
         self.paths = set(waiting or includes)
         """Every file, if no build file is seen to name any."""
         while waiting:

@@ -9,7 +9,9 @@ from cudafit.sources.project.tree import Tree
 
 _MOST_READ = 60
 _LONGEST_LINE = 500
-_SENDS = re.compile(r"install|instruction|follow|get-started|official|cuda")
+_SENDS = re.compile(
+    r"install|instruction|follow|get-started|official (?:web|site|page|guid|doc)|cuda"
+)
 
 
 def guides_to_framework(tree: Tree, project: Project) -> bool:

@@ -18,6 +18,8 @@ from cudafit.sources.project.dependencies import bears_on_gpu
 _NOT_FOR_CUDA = re.compile(r"(?i)cpu|rocm|xpu|mac|mps|tpu|\bamd|metal")
 _FOR_CUDA = re.compile(r"(?i)cu.?\d|cuda|gpu|nvidia")
 _MOST_CHOICES = 12
+_FAR = 100
+"""In lines."""
 
 
 def own_installation(
@@ -120,6 +122,9 @@ def _by_manifest(
     metadata = [m.choices[0].dependencies for m in others if m.kind == "metadata"]
     naming = (c for c in commands if any(named_manifest(f, manifests) is manifest for f in c.files))
     command = next(naming, None)
+    if command and manifest.kind == "requirements" and not _installs_project(commands, command):
+        # The reader does not install the project, so its metadata holds no package back.
+        metadata = [tuple(d for d in each if d.name in MACHINE) for each in metadata]
     choices = []
     later = commands[commands.index(command) + 1 :] if command else ()
     usual = [c for c in commands if not _is_for_others(c, manifest, any(c is x for x in later))]
@@ -134,6 +139,11 @@ def _by_manifest(
     )
     choices += (Choice(each.choices[0].dependencies, ("-r", each.path)) for each in variants)
     return replace(way, choices=tuple(choices))
+
+
+def _installs_project(commands: Sequence[Command], command: Command) -> bool:
+    """Far above that command, it belongs to another set of steps."""
+    return any(c.installs_project and c.line > command.line - _FAR for c in commands)
 
 
 def _is_for_others(command: Command, manifest: Manifest, comes_later: bool) -> bool:

@@ -18,6 +18,7 @@ from cudafit.model.ranges import highest_bound, intersect, is_within, overlap, v
 from cudafit.sources.project.assertions import asserted_versions
 from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.gpu_calls import calls_for_later_gpus
+from cudafit.sources.project.implied_imports import implied_modules
 from cudafit.sources.project.name_uses import (
     MOST_LOCATIONS,
     Aside,
@@ -26,6 +27,7 @@ from cudafit.sources.project.name_uses import (
     python_spots,
 )
 from cudafit.sources.project.needed_modules import central_modules, held_modules, needed_modules
+from cudafit.sources.project.other_devices import fixed_device
 from cudafit.sources.project.python_2 import is_python_3, old_syntax
 from cudafit.sources.project.reach import Reach
 from cudafit.sources.project.tree import Tree
@@ -41,6 +43,7 @@ _WHY: dict[Aside, str] = {
     "uncalled": "but in a function that nothing calls, so it sets no limit",
     "branch": "but in a branch that may never run, so it sets no limit",
     "not-compiled": "but no build file names that file, so it sets no limit",
+    "not-loaded": "but no entry point imports the module that compiles it, so it sets no limit",
     "asserted": "but the code asserts another version, so it sets no limit",
     "later-task": "but only for scoring or exporting, so it sets no limit",
     "idle": "but in an extension that neither installing nor starting builds, so it sets no limit",
@@ -54,7 +57,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
 
     reach = Reach(tree, usage.files, uses_framework)
     asserted = [use for use in _asserted(tree, usage, reach) if _is_relevant(use.package, project)]
-    found = (*python_spots(tree, usage, reach), *native_spots(tree, usage))
+    found = (*python_spots(tree, usage, reach), *native_spots(tree, usage, reach))
     used = _libraries(tree, usage, reach) if project.frameworks else ()
     spots = [s for s in found if s.row.package in used or _is_relevant(s.row.package, project)]
     helped = [s for s in spots if s.row.unless and _may_install(project, s.row.unless)]
@@ -67,12 +70,16 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
     tree.gaps += _set_aside(
         [s for s in spots if s.row.package not in used or s.aside == "later-task"], uses
     )
+    if at := fixed_device(tree, usage, reach):
+        text = f"{at} is fixed to the device {at.text}, which is not an NVIDIA GPU. "
+        tree.gaps.append(Gap(f"{text}Whether it runs with cuda there is not known.", "program"))
     needed = needed_modules(tree, usage.files, reach, usage.compiled_modules)
+    implied = {each.text: each for each in implied_modules(tree, usage, reach)}
     return replace(
         project,
         imports=tuple(usage.importers),
-        needed_modules=needed,
-        central_modules=central_modules(needed, usage.files, reach),
+        needed_modules=(*(each for each in needed if each.text not in implied), *implied.values()),
+        central_modules=central_modules(needed, usage.files, reach).union(implied),
         uses=(
             *(use for use in uses if use.package not in used),
             *_python_2(project, tree, usage, reach),

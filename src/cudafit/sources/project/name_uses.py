@@ -31,6 +31,7 @@ Aside = Literal[
     "uncalled",
     "branch",
     "not-compiled",
+    "not-loaded",
     "leftover",
     "asserted",
     "later-task",
@@ -146,22 +147,36 @@ def _unnamed(tree: Tree, usage: Usage, reach: Reach, functions: set[str]) -> set
     return set(left)
 
 
-def native_spots(tree: Tree, usage: Usage) -> Iterator[Spot]:
+def native_spots(tree: Tree, usage: Usage, reach: Reach) -> Iterator[Spot]:
     if not usage.native_names:
         return
     compiled = CompiledFiles(tree, usage.includes, usage.listing_sources)
     own = _own_names(tree, usage, compiled)
+    idle = _of_unreached_loaders(tree, usage, reach)
     counts: Counter[tuple[str, bool]] = Counter()
     for path, seeming in usage.native_names.items():
-        counts_here = path in compiled.paths
+        counts_here = path in compiled.paths and not path.startswith(idle)
         wanted = {name for name in seeming - own if counts[name, counts_here] < MOST_LOCATIONS}
         text = usage.text(tree, path) if wanted else ""
         for name, row, line in native_names.name_uses(text, path.endswith(HEADERS)):
             if name in wanted:
                 wanted.remove(name)
                 counts[name, counts_here] += 1
-                aside: Aside | None = None if counts_here else "not-compiled"
+                aside: Aside | None = "not-loaded" if path.startswith(idle) else "not-compiled"
+                aside = None if counts_here else aside
                 yield Spot(row, Location(path, line, name), aside, counts_here)
+
+
+def _of_unreached_loaders(tree: Tree, usage: Usage, reach: Reach) -> tuple[str, ...]:
+    """The folders whose sources are compiled only by a module that no entry point imports."""
+    own = (p for p in usage.listing_sources if p in usage.files and p not in reach.reached)
+    loaders = [p for p in own if "/" in p and not p.endswith(("setup.py", "build.py"))]
+    if not loaders:
+        return ()
+    rest = [path for path in usage.listing_sources if path not in loaders]
+    named = CompiledFiles(tree, usage.includes, rest).named
+    folders = {path[: path.rfind("/") + 1] for path in loaders}
+    return tuple(each for each in folders if not any(path.startswith(each) for path in named))
 
 
 def _own_names(tree: Tree, usage: Usage, compiled: CompiledFiles) -> set[str]:

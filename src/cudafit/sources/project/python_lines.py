@@ -86,6 +86,17 @@ def logical_lines(code: str) -> Iterator[Line]:
         previous = text
 
 
+def certain_matches(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each with its line. They start in code that no condition or default leaves open."""
+    code = blanked(text, "python-code") if pattern.search(text) else ""
+    for start, line, context in logical_lines(code):
+        is_choice = line.startswith("def ") or re.search(r"\sif\s", line)
+        if not (context.is_guarded or context.is_conditional or is_choice):
+            for found in pattern.finditer(text, start, start + len(line)):
+                if code[found.start()] == text[found.start()]:
+                    yield code.count("\n", 0, found.start()) + 1, found
+
+
 class Callers:
     """Who names each of a module's functions, within that module."""
 

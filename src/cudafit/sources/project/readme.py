@@ -16,10 +16,10 @@ _NAMES |= {name: name for name in MACHINE}
 _STATED = re.compile(
     rf"(?ai)(?<![\w/=.-])({'|'.join(_NAMES)})(?:-gpu)?"
     r"(?:[ :*`(\]-]|version|toolkit){0,12}?(>=|==?|≥|>)? ?v?(\d\d?(?:\.\d\d?){0,2})(?!\d)"
-    r"(?:\.x)?(?: or (\d\.\d\d?)| ?(?:~|-|\u2013|to) ?(?P<last>\d\d?\.\d\d?))?"
+    r"(?:\.x)?(?: or (\d\.\d\d?|3\b)| ?(?:~|-|\u2013|to) ?(?P<last>\d\d?\.\d\d?))?"
     r"(\+(?!c)|\)? (?:or|and) (?:higher|later|newer|above|greater))?"
 )
-_INSTALLS = re.compile(r"pip|conda|mamba|uv |poetry|pdm|pixi|docker|podman")
+_INSTALLS = re.compile(r"pip|conda|mamba|uv |poetry|pdm|pixi|docker|podman|setup\.py")
 _NOT_FOR_USERS = re.compile(
     r"(?i)contribut|develop(?!.*(?:deploy|train|infer))|troubleshoot|faq|macos|\bamd\b|rocm|\btpu"
 )
@@ -73,7 +73,7 @@ def readme_commands(path: str, text: str) -> list[Command]:
         for piece in (
             pieces if _INSTALLS.search(line) and not _NOT_FOR_USERS.search(heading) else ()
         ):
-            commands = commands_in(Location(path, number, piece))
+            commands = (c._replace(line=number) for c in commands_in(Location(path, number, piece)))
             found += ((is_wanted, _for_its_system(each, heading + lead)) for each in commands)
     return [each for is_wanted, each in found if is_wanted] or [each for _, each in found]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from cudafit.catalog.libraries import is_settled_repository
 from cudafit.catalog.messages import distributions_of
 from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import family_name, is_watched, spec_of
@@ -69,6 +70,8 @@ def with_local_packages(
     doubts = [f"Some of the requirements in {path} could not be read." for path in unread]
     moving = (each for each in addresses if _is_moving(each) and not way.lock)
     moving = (each for each in moving if not _is_of(each, by_folder.get(""), tree))
+    if _caps_its_framework(way):
+        moving = (each for each in moving if not is_settled_repository(each))
     doubts += (f"What {each} requires today is not known." for each in dict.fromkeys(moving))
     doubts += (
         f"{each} lies outside the project, and was not read." for each in dict.fromkeys(outside)
@@ -86,6 +89,12 @@ def with_local_packages(
 def _is_moving(address: str) -> bool:
     """A repository's latest commit may have come to need another framework than the project's."""
     return "git+" in address and not re.search(r"@(?!master|main)[\w.-]+(?:#.*)?$", address)
+
+
+def _caps_its_framework(way: Installation) -> bool:
+    """Beside the newest release, the code of a repository that has stood still may fail."""
+    own = (d for d in way.choices[0].dependencies if spec_of(d.name).kind == "framework")
+    return any(not matches("999", each.requirement.specifier) for each in own)
 
 
 def _is_of(address: str, manifest: Manifest | None, tree: Tree) -> bool:

@@ -9,6 +9,7 @@ from cudafit.api.project.drift.libraries import (
 )
 from cudafit.api.project.drift.old_code import of_old_code
 from cudafit.api.project.drift.old_pins import of_old_pins
+from cudafit.api.project.drift.unstated import of_unstated_needs
 from cudafit.api.project.drift.wheels import of_pins_without_wheels
 from cudafit.model.manifest import Installation
 from cudafit.model.project import Project
@@ -30,6 +31,7 @@ def drift_of(project: Project, way: Installation, written: Written) -> Drift:
             *of_withdrawn(written, python),
             *of_libraries(project, written, taken),
             *of_old_pins(fresh),
+            *of_unstated_needs(fresh),
         )
     )
     # A project's age says nothing more about a package for which a limit is already known.

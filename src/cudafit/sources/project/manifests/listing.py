@@ -19,6 +19,7 @@ from cudafit.sources.project.tree import Tree, line_at
 from cudafit.sources.requirements import RequirementsReader, entries
 
 # The parser takes about a second over this much.
+_ADDS_PYPI = re.compile(r"--extra-index-url https?://pypi\.(?:python\.)?org/simple/?")
 _MOST_YAML = 256 << 10
 _WHEEL = re.compile(r"(.*)/([\w.]+)-(\d[\w.+!]*)-[^/]*\.whl(?:[#?].*)?")
 
@@ -114,6 +115,7 @@ def on_sites(requirements: Iterable[Requirement], options: Sequence[str]) -> Ite
     """`options` are pip's, each with its value."""
     sites = tuple(dict.fromkeys(each.partition(" ")[2] for each in options))
     replaces_usual = any(each.startswith("--index-url ") for each in options)
+    replaces_usual &= not any(_ADDS_PYPI.fullmatch(each) for each in options)
     return (Dependency(each, sites, replaces_usual) for each in requirements)
 
 

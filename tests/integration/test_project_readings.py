@@ -1,0 +1,135 @@
+"""Projects whose install steps or code say more than their list of requirements does."""
+
+import pytest
+from makers.machine import write
+from makers.snapshot import store
+
+from cudafit.api.project import project
+from cudafit.model.environment import Environment
+from cudafit.model.machine import MachineOverrides
+from cudafit.model.version import Version
+
+INDEX = "https://download.pytorch.org/whl"
+PINNED = "torch==2.5.1\n"
+
+
+@pytest.fixture
+def examine(tmp_path):
+    def run(files, gpu="A100", driver="580.65.06", python=None):
+        for name, text in {"train.py": "import torch\n", **files}.items():
+            write(tmp_path / "repo" / name, text)
+        nowhere = store(tmp_path / "empty.json", Environment())
+        machine = ((gpu,), Version(driver), "linux", "x86_64")
+        there = MachineOverrides(*machine, python=python and Version(python), snapshot=nowhere)
+        return project(str(tmp_path / "repo"), there).report
+
+    return run
+
+
+def steps(*lines):
+    return "\n".join(("## Install", "```", *lines, "```", ""))
+
+
+def errors(report):
+    return [each.summary for each in report.findings if each.severity == "error"]
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ('net.to("mps")', "unknown"),
+        ('if on_a_mac:\n  net.to("mps")', "fits"),
+        ('# net.to("mps")', "fits"),
+        ('load(attn_implementation="flash_attention_2")', "unknown"),
+        ('load(attn_implementation="flash_attention_2" if fast else "eager")', "fits"),
+    ],
+)
+def test_what_the_readmes_program_is_fixed_to(examine, code, verdict):
+    files = {"README.md": "Run show.py", "show.py": f"import torch\n{code}\n"}
+    assert examine({"requirements.txt": PINNED, **files}).verdict == verdict
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "broken"), ("python setup.py develop", "fits")])
+def test_setup_py_holds_a_package_back_only_if_it_is_installed(examine, more, verdict):
+    files = {
+        "README.md": steps("pip install -r requirements.txt", more),
+        "requirements.txt": "torch==2.1.2\nnumpy",
+        "setup.py": 'setup(name="demo", install_requires=["numpy<2"])',
+    }
+    assert examine(files).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("more", "verdict"), [("", "fits"), ("--extra-index-url https://pypi.org/simple", "broken")]
+)
+def test_pypi_as_an_extra_index_serves_its_newest(examine, more, verdict):
+    files = {"requirements.txt": f"--index-url {INDEX}/cu124\n{more}\ntorch"}
+    assert examine(files, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("listed", "python", "verdict"),
+    [
+        ("datasets numpy<2", "3.11", "broken"),
+        ("datasets numpy<2", "3.10", "fits"),
+        ("datasets numpy<2 pyarrow<26", "3.11", "fits"),
+        ("datasets numpy<2 little-known", "3.11", "unknown"),
+    ],
+)
+def test_a_newest_release_needs_more_than_it_states(examine, listed, python, verdict):
+    files = {"requirements.txt": PINNED + "\n".join(listed.split())}
+    files["train.py"] = "import torch, datasets"
+    assert examine(files, python=python).verdict == verdict
+
+
+@pytest.mark.parametrize(("python", "verdict"), [("3.11", "fits"), ("3.12", "broken")])
+def test_an_argument_that_scipy_has_lost(examine, python, verdict):
+    code = "import torch\nfrom scipy import linalg\nlinalg.sqrtm(a, disp=False)"
+    files = {"requirements.txt": f"{PINNED}scipy", "train.py": code}
+    assert examine(files, python=python).verdict == verdict
+
+
+def test_a_later_command_replaces_the_extensions_that_it_asks_for(examine):
+    first = f"pip install torch torchvision --index-url {INDEX}/cu118"
+    listed = '[project]\nname = "demo"\nversion = "0"\ndependencies = ["tensordict", "timm"]'
+    files = {"README.md": steps(first, "pip install -e ."), "pyproject.toml": listed}
+    (error,) = errors(examine(files, driver="535.183.01"))
+    assert "the driver is too old" in error
+
+
+def test_a_build_that_imports_the_framework_in_a_list_that_setup_py_reads(examine):
+    files = {
+        "README.md": steps("pip install -e ."),
+        "setup.py": 'setup(name="demo", install_requires=read("requirements.txt"))',
+        "requirements.txt": f"{PINNED}flash-attn==2.7.3",
+    }
+    assert errors(examine(files)) == [
+        "flash-attn is built from source, and its build imports torch"
+    ]
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("", "fits"), ("import ops.loader", "broken")])
+def test_sources_count_only_if_their_loader_is_reached(examine, code, verdict):
+    files = {
+        "README.md": "Run train.py",
+        "requirements.txt": PINNED,
+        "train.py": f"import torch\n{code}",
+        "ops/loader.py": 'from torch.utils.cpp_extension import load\nload("a", ["a.cpp"])',
+        "ops/a.cpp": "#include <THC/THC.h>\n",
+    }
+    assert examine(files).verdict == verdict
+
+
+@pytest.mark.parametrize(("channel", "verdict"), [("defaults", "fits"), ("conda-forge", "unknown")])
+def test_an_old_numpy_from_anaconda_holds_mkl_back(examine, channel, verdict):
+    pins = "- python=3.8\n- pytorch=1.12.1\n- cudatoolkit=11.3\n- numpy=1.22.3\n"
+    pins += "- pip: [git+https://github.com/openai/CLIP.git]\n"
+    text = f"channels: [pytorch, {channel}]\ndependencies:\n{pins}"
+    assert examine({"environment.yml": text}).verdict == verdict
+
+
+def test_without_any_list_the_reader_installs_what_the_code_imports(examine):
+    readme = "The official PyTorch code.\n## Requirements\nPython 2 or 3, PyTorch >= 1.1"
+    files = {"README.md": readme, "train.py": "import torch, cv2"}
+    assert examine(files).verdict == "fits"
+    assert examine(files, "V100").verdict == "broken"
