@@ -342,7 +342,7 @@ def test_a_build_command_in_a_message_sets_no_flags(examine):
 
 def test_prose_alone_does_not_show_that_a_module_is_absent(examine):
     readme = "## Requirements\n\nPyTorch 1.0+\n"
-    assert examine({"README.md": readme, "train.py": EINOPS}).verdict == "unknown"
+    assert examine({"README.md": readme, "train.py": EINOPS}).verdict == "fits"
 
 
 @pytest.mark.parametrize(("heading", "verdict"), [("", "fits"), ("## Export", "broken")])

@@ -133,3 +133,41 @@ def test_without_any_list_the_reader_installs_what_the_code_imports(examine):
     files = {"README.md": readme, "train.py": "import torch, cv2"}
     assert examine(files).verdict == "fits"
     assert examine(files, "V100").verdict == "broken"
+
+
+def test_a_lock_lacks_what_only_the_readmes_pip_installs(examine):
+    files = {
+        "README.md": steps("pip install einops", "pip install ."),
+        "pyproject.toml": '[project]\nname = "demo"\nversion = "0"\ndependencies = ["torch"]\n',
+        "uv.lock": 'version = 1\n[[package]]\nname = "torch"\nversion = "2.8.0"\n',
+        "train.py": "import torch, einops",
+    }
+    assert examine(files).verdict == "unknown"
+
+
+def test_the_only_package_is_the_one_that_the_readme_installs(examine):
+    files = {
+        "README.md": steps("cd code", "pip install -e .", "pip install xformers"),
+        "code/pyvenv.cfg": "",
+        "code/pyproject.toml": '[project]\nname = "demo"\nversion = "0"\ndependencies = ["torch"]',
+    }
+    assert examine(files).environment.project.installation.path == "code/pyproject.toml"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_missing"),
+    [
+        ("execute_process(COMMAND git submodule update --init)", False),
+        ('message("Please run git submodule update")', True),
+    ],
+)
+def test_a_message_about_submodules_fetches_none(examine, line, is_missing):
+    files = {
+        "CMakeLists.txt": f"project(a CUDA)\n{line}\nadd_subdirectory(third/b)\nadd_library(a)",
+        ".gitmodules": "path = third/b\n",
+        "a.cu": "",
+        "train.py": "def masks():\n  import torch",
+    }
+    report = examine(files, "V100")
+    assert bool(report.environment.project.empty_submodules) == is_missing
+    assert not any("plain `pip install" in each for each in errors(report))

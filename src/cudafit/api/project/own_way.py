@@ -126,6 +126,8 @@ def _left_to_the_reader(
     is_installed = name in own_way.written.asked or origins
     if not name or (own_way.is_stated and is_installed and origins != {"described"}):
         return []
+    if _serves_a_script(project, name):
+        return []
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     own = next(described, Requirement(name, origin=Location(way.path, None, name)))
     plain = _judged(env, project, way, Choice((*listed_there, Dependency(own))), target)
@@ -135,10 +137,21 @@ def _left_to_the_reader(
     first = next((p for p in unfit if p.severity == "error" and p.problem.subject == name), None)
     # Code for an older release sends the reader elsewhere too, and what was not read may bring one.
     is_for_older = unmet(project, name, plain.written.version(name) or "0")
-    if first and not (project.guides_to_framework or is_for_older or way.doubts):
+    # The framework that the project does install may be the one that it runs on.
+    has_another = len(project.frameworks) > 1
+    if first and not (project.guides_to_framework or is_for_older or has_another or way.doubts):
         return [PlainInstallDoesNotFit(first.problem, first.environment, own)]
     text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
     return [Gap(f"{text}{own}` would not work here. The plan below does.", "package")]
+
+
+def _serves_a_script(project: Project, framework: str) -> bool:
+    """The product is a compiled program, and no entry point starts with the framework."""
+    top = [each for each in project.builders if "/" not in each]
+    is_native = bool(project.compiles and top) and "setup.py" not in top
+    needed = {each.text for each in project.needed_modules}
+    is_used = spec_of(framework).import_name in needed or project.run_time_builds
+    return is_native and not is_used
 
 
 def _of_conda(project: Project, way: Installation, written: Written) -> Iterator[Gap]:

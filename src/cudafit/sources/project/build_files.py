@@ -207,6 +207,13 @@ class BuildFiles:
         for found in re.finditer(r"(?m)^[ \t]*path *= *(.*\S)", text):
             tail = "/".join(found[1].split("/")[-2:])
             users = [each for each in self._builders.values() if tail in each]
-            fetched = any(re.search(r"submodule\W+update", each) for each in users)
+            fetched = any(map(_fetches_submodules, users))
             if users and not fetched and not tree.host.names(tree.full(found[1])):
                 yield Location(".gitmodules", line_at(text, found.start()), found[1])
+
+
+def _fetches_submodules(text: str) -> bool:
+    """A message that tells the reader to do so does not count."""
+    starts = (found.start() for found in re.finditer(r"submodule\W+update", text))
+    leads = (text[max(start - 80, 0) : start].rpartition("\n")[2] for start in starts)
+    return not all(re.search(r"(?i)\b(?:run|running|calling|please|try) ", each) for each in leads)

@@ -31,6 +31,10 @@ def own_installation(
     near = [way for way in ways if "/" not in way.path.removeprefix("requirements/")]
     named = {name for command in commands for name in command.files}
     near += (way for way in ways if way.path in named)
+    metadata = [each.path for each in manifests if each.kind == "metadata" and not each.aside]
+    if len(metadata) == 1 and any(each.installs_project for each in commands):
+        # The README installs a folder, and only one can be installed.
+        near += (way for way in ways if way.path in metadata)
     # A README that installs with pip or conda shows that Docker is not the only way.
     images = _by_docker(() if {"pip", "conda"} & {c.installer for c in commands} else stages)
     every = [*near, *_by_readme(manifests, commands), *images, *ways]

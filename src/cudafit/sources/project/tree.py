@@ -57,6 +57,12 @@ _SIDE = re.compile(
 )
 
 
+def _is_environment(names: set[str]) -> bool:
+    """A package's folder may keep the pyvenv.cfg of an environment that was not committed."""
+    is_left_over = "pyproject.toml" in names and names.isdisjoint(("lib", "Lib"))
+    return "conda-meta" in names or ("pyvenv.cfg" in names and not is_left_over)
+
+
 def is_aside(path: str) -> bool:
     """For tests, documents or releases, which nobody builds in order to use the project."""
     folder, _, name = path.lower().rpartition("/")
@@ -181,7 +187,7 @@ class Tree:
             self.skip(folder, error.strerror or str(error))
             return
         names = {entry.name for entry in entries}
-        if folder and not names.isdisjoint(("pyvenv.cfg", "conda-meta")):
+        if folder and _is_environment(names):
             return
         own = folder[:-1].rpartition("/")[2]
         # What CMake and setuptools write repeats the flags and sources of an earlier build.

@@ -138,8 +138,11 @@ def with_the_rest(
             and (each.name in wanted or (is_stated and not is_for_gpu))
         ):
             further.setdefault(name, each)
+    # A lock's tool installs nothing else, unless the README goes on after it.
+    is_alone = way.lock and all(each.installer != way.installer for each in commands)
+    others = () if is_alone else (*further,)
     # A listed name that holds the module's, as rerun-sdk does, is taken to be its package.
-    listed |= {word for name in (*listed, *further) for word in name.split("-")}
+    listed |= {word for name in (*listed, *others) for word in name.split("-")}
     stated = (each.name for each in way.choices[0].dependencies if each.name not in MACHINE)
     brought = {} if way.lock else with_requirements([*stated, *further])
     # The newest torch does not bring NumPy, although nearly every other package does.
@@ -148,7 +151,7 @@ def with_the_rest(
     unnamed = []
     for module in imported:
         names = [family_name(each) for each in distributions_of(module.text)]
-        if {*names, normalised(module.text)}.isdisjoint({*listed, *further}):
+        if {*names, normalised(module.text)}.isdisjoint({*listed, *others}):
             is_usual = any(
                 name in brought or (spec_of(name).usually_installed and not is_bare)
                 for name in names
@@ -156,9 +159,12 @@ def with_the_rest(
             unnamed += [] if is_usual else [module]
             for name in distributions_of(module.text)[:1]:
                 own = Requirement(name, origin=module)
-                further |= {} if spec_of(name).has_gpu_code else {name: Dependency(own)}
+                is_new = not (spec_of(name).has_gpu_code or name in further)
+                further |= {name: Dependency(own)} if is_new else {}
     # conda's packages have other names, and so other modules, than the catalog's wheels.
     is_locked = bool(way.lock) and way.installer not in ("conda", "pixi")
+    # Where the README installs with pip, the lock may be one that nobody uses.
+    is_locked &= not (is_alone and any(c.installer == "pip" and c.dependencies for c in commands))
     return replace(
         way,
         further=tuple(further.values()),
