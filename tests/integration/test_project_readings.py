@@ -171,3 +171,35 @@ def test_a_message_about_submodules_fetches_none(examine, line, is_missing):
     report = examine(files, "V100")
     assert bool(report.environment.project.empty_submodules) == is_missing
     assert not any("plain `pip install" in each for each in errors(report))
+
+
+def test_a_pin_of_scipy_holds_numpy_back(examine):
+    files = {"requirements.txt": "torch==2.1.2\nscipy==1.10.1", "train.py": "import torch, numpy"}
+    assert examine(files).verdict == "fits"
+
+
+def test_pip_installs_into_the_environment_that_the_readme_makes(examine):
+    files = {
+        "README.md": steps("conda env create -f base.yml", "pip install -r requirements.txt"),
+        "base.yml": "dependencies:\n- python=3.8\n- pip\n",
+        "requirements.txt": "torch==2.0.1\nnumpy",
+    }
+    assert examine(files).verdict == "fits"
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "listed"),
+    [
+        ("import einops", "web/requirements.txt", "einops"),
+        ("import torchaudio\ntorchaudio.save(a)", "requirements_scores.txt", "torchcodec"),
+    ],
+)
+def test_another_tasks_list_installs_nothing(examine, code, name, listed):
+    files = {"requirements.txt": "torch\ntorchaudio", "train.py": f"import torch\n{code}"}
+    assert examine({**files, name: listed}).verdict == "broken"
+
+
+@pytest.mark.parametrize(("gpu", "verdict"), [("RTX 4090", "unknown"), ("A100", "fits")])
+def test_a_call_that_meets_a_known_fault(examine, gpu, verdict):
+    files = {"requirements.txt": "torch==1.13.1", "train.py": "import torch\ntorch.fft.fft(a)"}
+    assert examine(files, gpu).verdict == verdict

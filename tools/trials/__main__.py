@@ -68,9 +68,12 @@ def sampled(count: int, outcome: Callable[[int], Outcome | None]) -> list[int]:
     return sorted(places)
 
 
-def _rows(releases: Sequence[Listed], trial: Callable[[Listed], Outcome | None]) -> Iterator[str]:
+def _rows(
+    releases: Sequence[Listed], trial: Callable[[Listed], Outcome | None], tries_all: bool = False
+) -> Iterator[str]:
     outcome = cache(lambda at: trial(releases[at]))
-    tried = [(releases[at].version, outcome(at)) for at in sampled(len(releases), outcome)]
+    places = range(len(releases)) if tries_all else sampled(len(releases), outcome)
+    tried = [(releases[at].version, outcome(at)) for at in places]
     for _, group in groupby(tried, lambda pair: pair[1] and pair[1].kind):
         own = [*group]
         if found := own[-1][1]:
@@ -107,7 +110,7 @@ def main() -> None:
         key = minor_of if subject.by_minor else attrgetter("version")
         releases = [*{key(each): each for each in releases}.values()]
         head = f'{start}name = "{name}"\nsource = "{_SOURCE}"\n'
-        rows = _rows(releases, partial(_outcome, subject=subject, every=every))
+        rows = _rows(releases, partial(_outcome, subject=subject, every=every), subject.every)
         (FOLDER / "trials" / f"{name}.toml").write_text("".join([head, *rows]), "utf-8")
 
 

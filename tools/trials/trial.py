@@ -33,6 +33,7 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     code: str
     beside: tuple[str, ...] = ()
     by_minor: bool = False
+    every: bool = False
     on_framework: bool = False
 
 

@@ -53,6 +53,8 @@ class KnownFault(PackageRow, frozen=True, kw_only=True):
     cuda: str = ""
     libraries: tuple[tuple[str, str], ...] = ()
     """Pairs of a library's stem and its versions."""
+    calls: tuple[str, ...] = ()
+    """How the calls that meet it start, if the rest works."""
     summary: str
     effect: str
     fix: str
@@ -135,6 +137,10 @@ def rows_for(kind: type[R], distribution: str, version: str) -> tuple[R, ...]:
         own = (row for row in all_rows(kind) if row.package == name)
         _found[key] = tuple(row for row in own if matches(version, row.versions))
     return _found[key]  # type: ignore[return-value]
+
+
+def calls_with_faults() -> list[str]:
+    return [call for row in all_rows(KnownFault) for call in row.calls]
 
 
 def field_reports(

@@ -21,7 +21,16 @@ from cudafit.model.environment import Environment, Python
 from cudafit.model.machine import Machine
 from cudafit.model.manifest import Choice, Dependency
 from cudafit.model.package import Package
-from cudafit.model.ranges import exact_version, highest_bound, intersect, matches, overlap, public
+from cudafit.model.ranges import (
+    exact_version,
+    highest_bound,
+    intersect,
+    is_within,
+    matches,
+    newest_allowed,
+    overlap,
+    public,
+)
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.dependencies import brought_by, is_frozen_with
@@ -334,10 +343,13 @@ def _with_libraries(
 def _held_by_pins(own: Sequence[Dependency]) -> Iterator[Requirement]:
     """The limits that a pinned package's metadata sets, as the trials around its release show."""
     for each in own:
-        version = exact_version(each.requirement.specifier)
-        if version and (tried := nearest_trials(each.name, version)):
-            both = tuple(limit for limit in tried.below.holds if limit in tried.above.holds)
-            yield from (replace(limit, is_constraint=True) for limit in parse_requirements(both))
+        version = newest_allowed(each.requirement.specifier)
+        is_capped = not matches("999", each.requirement.specifier)
+        if version and is_capped and (tried := nearest_trials(each.name, version)):
+            below = {r.name: r.specifier for r in parse_requirements(tried.below.holds)}
+            for limit in parse_requirements(tried.above.holds):
+                if limit.name in below and is_within(below[limit.name], limit.specifier):
+                    yield replace(limit, is_constraint=True)
 
 
 def _companions(

@@ -111,7 +111,8 @@ def _planned(
         # Whichever alternative is taken, it will not be with these packages.
         is_open = plan.possible is None
         gaps = (*(Gap(text, "package") for text in plan.reasons if is_open), *env.gaps)
-        packages = env.packages if is_open else ()
+        # An environment without the framework is not the one that the project will run in.
+        packages = env.packages if is_open and all(map(env.framework, own.frameworks)) else ()
         rest = replace(env, packages=packages, python=Python(target.python), gaps=gaps)
         return Subject(rest, tuple(problems), plan, own_way)
     fails = any(each.severity == "error" for each in problems)

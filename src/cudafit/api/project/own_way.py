@@ -31,6 +31,7 @@ from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.resolve.served import has_sites
 from cudafit.resolve.written import Written, as_written, omits_its_framework
+from cudafit.rules.known_faults import HasKnownFault
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import CodeNeedsOtherVersion, unmet
 from cudafit.rules.project.installation import (
@@ -104,6 +105,7 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
             gaps = [each for each in left if isinstance(each, Gap)]
             gaps += _of_conda(project, way, found.written)
             gaps += _of_idle_packages(project, found)
+            gaps += _of_known_faults(project, found.written)
             later = [each for each in left if not isinstance(each, Gap)]
             later += _replaced_later(env, project, way, found.written, target)
             judged[-1] = found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
@@ -193,6 +195,15 @@ def _of_idle_packages(project: Project, own_way: OwnWay) -> Iterator[Gap]:
         if package.name in unfit and _is_idle(package, project, own_way.written):
             text = f"pip takes {package}, which cannot be imported here. Whether {importers[0]} "
             yield Gap(f"{text}imports it is not known.", "package")
+
+
+def _of_known_faults(project: Project, written: Written) -> Iterator[Gap]:
+    """A fault that is only a warning matters to code that makes the call which meets it."""
+    findings = evaluate(written.environment).findings if project.faulty_calls else ()
+    for row in (f.problem.row for f in findings if isinstance(f.problem, HasKnownFault)):
+        for at in [each for each in project.faulty_calls if each.text in row.calls][:1]:
+            text = f"{at} calls {at.text.rstrip('.(')}, and {row.summary}. "
+            yield Gap(f"{text}Whether that call runs on the GPU is not known.", "program")
 
 
 def _replaced_later(

@@ -49,7 +49,10 @@ class ImportsNotListed(ProgramProblem, frozen=True):
             fixes.append(Fix(text))
         shown = [*names][:_MOST_SHOWN] + ["others"] * (len(names) > _MOST_SHOWN)
         return Description(
-            f"the code imports {listed(shown)}, which no file lists", facts, self.effect, fixes
+            f"the code imports {listed(shown)}, which its install does not list",
+            facts,
+            self.effect,
+            fixes,
         )
 
 

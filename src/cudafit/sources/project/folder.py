@@ -152,7 +152,8 @@ class ProjectReader:
 
     def _dated(self, project: Project) -> Project:
         written, name = written_on(self._tree), project.frameworks[0]
-        if not (written and any(t.name == name and t.released > written for t in turns())):
+        majors = (each for each in turns() if each.name == name and each.is_major)
+        if not (written and any(each.released > written for each in majors)):
             return replace(project, written=written)
         calls = changed_calls(self._tree, self._usage, self.reach(), name)
         return replace(project, written=written, changed_calls=calls)

@@ -132,17 +132,27 @@ def _by_manifest(
     choices = []
     later = commands[commands.index(command) + 1 :] if command else ()
     usual = [c for c in commands if not _is_for_others(c, manifest, any(c is x for x in later))]
+    python = _python_made_before(command, commands, manifests) if command else ()
     for first in _from_readme(usual, _bears_on_verdict):
         for choice in manifest.choices:
             listed = of_files(command, manifests) if command else choice.dependencies
             steps = (listed, first) if manifest.installer == "conda" else (first, listed)
-            choices.append(Choice(in_order([*steps, *metadata]), choice.options))
+            choices.append(Choice(in_order([python, *steps, *metadata]), choice.options))
     # The same list for other CUDA versions, as in requirements-cu118.txt.
     variants = (
         m for m in others if m.kind == manifest.kind and re.search(r"cu(?:da)?.?\d\d", m.path)
     )
     choices += (Choice(each.choices[0].dependencies, ("-r", each.path)) for each in variants)
     return replace(way, choices=tuple(choices))
+
+
+def _python_made_before(
+    command: Command, commands: Sequence[Command], manifests: Sequence[Manifest]
+) -> list[Dependency]:
+    """That of the conda environment which the README makes from a file, for pip to install into."""
+    earlier = commands[: commands.index(command)] if command.installer == "pip" else ()
+    made = (of_files(each, manifests) for each in reversed(earlier) if each.installer == "conda")
+    return [each for each in next(filter(None, made), ()) if each.name == "python"]
 
 
 def _installs_project(commands: Sequence[Command], command: Command) -> bool:

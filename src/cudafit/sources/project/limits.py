@@ -17,7 +17,7 @@ from cudafit.model.project import Project
 from cudafit.model.ranges import highest_bound, intersect, is_within, overlap, version_key
 from cudafit.sources.project.assertions import asserted_versions
 from cudafit.sources.project.entry_points import text_again
-from cudafit.sources.project.gpu_calls import calls_for_later_gpus
+from cudafit.sources.project.gpu_calls import calls_for_later_gpus, faulty_calls
 from cudafit.sources.project.implied_imports import implied_modules
 from cudafit.sources.project.name_uses import (
     MOST_LOCATIONS,
@@ -86,6 +86,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
         ),
         helpers=tuple((spot.row.unless, use) for spot in helped for use in _uses([spot])),
         gpu_calls=tuple(calls_for_later_gpus(tree, usage, reach)),
+        faulty_calls=tuple(faulty_calls(tree, usage, reach)),
         libraries=used,
         library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),
@@ -133,10 +134,10 @@ def _libraries(tree: Tree, usage: Usage, reach: Reach) -> tuple[str, ...]:
 
 
 def _may_install(project: Project, package: str) -> bool:
-    """Whether some file names it, or a package that brings it."""
+    """Whether the project's own way names it, or a package that brings it."""
     if any(package in each.locked_names for each in project.manifests):
         return True
-    choices = (choice for each in project.manifests for choice in each.choices)
+    choices = project.installation.choices if project.installation else ()
     return package in with_requirements({d.name for each in choices for d in each.dependencies})
 
 

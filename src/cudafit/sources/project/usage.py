@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from functools import cache
 
+from cudafit.catalog.facts import calls_with_faults
 from cudafit.catalog.libraries import gpu_calls
 from cudafit.catalog.specs import PackageSpec, SecondImplementation, spec_of, specs
 from cudafit.model.evidence import Location
@@ -29,6 +30,11 @@ def _packages_of(modules: frozenset[str]) -> tuple[frozenset[str], list[str], li
     return own, [name for name in sorted(own) if spec_of(name).import_name], with_two
 
 
+@cache
+def _watched_calls() -> tuple[str, ...]:
+    return (*(row.call for row in gpu_calls()), *calls_with_faults())
+
+
 def _may_compile(text: str, names: list[Name]) -> bool:
     return "source" in text or any("extension" in name.full for name in names)
 
@@ -49,7 +55,7 @@ class Usage:
         """The Python names that the project assigns to."""
         self.asking_versions: list[str] = []
         self.calling_gpu: list[str] = []
-        """The files that seem to call a function that only the later GPUs run."""
+        """The files that seem to call a function that only some GPUs or builds run."""
         self.python_2: list[str] = []
         self.includes: dict[str, list[str]] = {}
         self.listing_sources: list[str] = []
@@ -88,7 +94,7 @@ class Usage:
             self.importers[name] += 1
         if seeming:
             self.python_names[path] = seeming
-        if any(row.call in text for row in gpu_calls()):
+        if any(call in text for call in _watched_calls()):
             self.calling_gpu.append(path)
         if asks := "__version__" in text:
             self.asking_versions.append(path)

@@ -140,7 +140,9 @@ def with_the_rest(
             further.setdefault(name, each)
     # A lock's tool installs nothing else, unless the README goes on after it.
     is_alone = way.lock and all(each.installer != way.installer for each in commands)
-    others = () if is_alone else (*further,)
+    others = (
+        () if is_alone else [name for name, each in further.items() if _is_near(each, commands)]
+    )
     # A listed name that holds the module's, as rerun-sdk does, is taken to be its package.
     listed |= {word for name in (*listed, *others) for word in name.split("-")}
     stated = (each.name for each in way.choices[0].dependencies if each.name not in MACHINE)
@@ -171,6 +173,15 @@ def with_the_rest(
         unnamed_imports=tuple(unnamed),
         is_closed=is_locked or is_whole,
     )
+
+
+def _is_near(dependency: Dependency, commands: Sequence[Command]) -> bool:
+    """A list in a folder is for that part alone, unless the README installs it."""
+    path = dependency.requirement.origin.path
+    is_named = any(f"/{path}".endswith(f"/{name}") for each in commands for name in each.files)
+    folders = (posixpath.normpath(line.text.split()[-1]) for c in commands for line in c.unlisted)
+    is_named |= any(path.startswith(f"{each}/") for each in folders)
+    return is_named or "/" not in path.removeprefix("requirements/") or path.endswith(".md")
 
 
 def _takes_newest(way: Installation) -> bool:

@@ -44,8 +44,10 @@ def of_old_code(project: Project, fresh: FreshInstall, limited: Collection[str])
             yield doubt(f"{text}{at} uses {at.text}, which may fail on the later release.")
     unread = sorted(n for n in fresh.central - {*majors, *limited} if _is_unread(n, fresh))
     for name in filter(fresh.is_capped, unread):
-        brought = with_requirements([name]).keys() - {name}
-        for turn in [t for t in later if not t.is_major and t.name in brought - {SEEDED}][:1]:
+        brought = with_requirements([name]).keys() - {name, SEEDED}
+        # Older releases often import a part of setuptools, whether or not they require it.
+        brought |= {SEEDED} if catalog_date() - written > _LONG else set()
+        for turn in [t for t in later if not t.is_major and t.name in brought][:1]:
             text = f"{start}, and pins {name} but not {turn.limit}. Whether that release works "
             yield doubt(f"{text}with today's {turn.name} is not known.")
     age = _last_releases_for(fresh.python) - written
