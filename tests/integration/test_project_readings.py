@@ -203,3 +203,32 @@ def test_another_tasks_list_installs_nothing(examine, code, name, listed):
 def test_a_call_that_meets_a_known_fault(examine, gpu, verdict):
     files = {"requirements.txt": "torch==1.13.1", "train.py": "import torch\ntorch.fft.fft(a)"}
     assert examine(files, gpu).verdict == verdict
+
+
+def test_pip_installs_into_the_last_environment_before_it(examine):
+    made = ("conda create -n a python=3.10", "pip install -r requirements.txt")
+    files = {"README.md": steps(*made, "conda create -n b python=3.8"), "requirements.txt": PINNED}
+    assert examine(files).verdict == "fits"
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "unknown"), (", weights_only=False", "fits")])
+def test_a_checkpoint_that_holds_its_arguments(examine, more, verdict):
+    code = f'import torch\nsaved = torch.load(path{more})\nnet = Net(saved["args"])\n'
+    assert examine({"requirements.txt": "torch", "train.py": code}).verdict == verdict
+
+
+def test_a_library_that_is_older_than_any_that_was_read(examine):
+    files = {"requirements.txt": "torch\ntimm==0.1.30", "train.py": "import torch, timm"}
+    assert examine(files).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "unknown"), ("huggingface-hub<2", "fits")])
+def test_an_old_timm_cannot_use_todays_hub(examine, more, verdict):
+    files = {"requirements.txt": f"{PINNED}timm==0.9.16\n{more}", "train.py": "import torch, timm"}
+    assert examine(files).verdict == verdict
+
+
+@pytest.mark.parametrize(("pin", "verdict"), [("", "broken"), ("==1.3", "unknown")])
+def test_a_pin_that_was_not_read_may_hold_back_a_framework_that_is_brought(examine, pin, verdict):
+    files = {"requirements.txt": f"accelerate\nlittle-known{pin}"}
+    assert examine(files, "V100").verdict == verdict

@@ -87,6 +87,8 @@ class Changed(Row, frozen=True, kw_only=True):
     """Those on which it is known to work still."""
     is_for_some_inputs: bool = False
     """It works on most inputs, so it raises no doubt in a branch that may never run."""
+    sign: str = ""
+    """If given, files with this text are searched whole, however new the code is."""
     still_accepted: tuple[str, ...] = ()
     """Keywords that have left the signatures, and that work all the same."""
 

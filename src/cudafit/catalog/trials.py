@@ -55,6 +55,8 @@ class Unstated(Turn, frozen=True, kw_only=True):
     needs: str
     imported_by: tuple[str, ...] = ()
     """The packages that import it as they start, and that do not cap it."""
+    only_for: str = ""
+    """What fails, if the import itself works. That makes it only a doubt."""
     limits_the_other: bool = False
     """The fix meets the need, since the earlier releases are too old to go back to."""
 

@@ -161,6 +161,8 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Each is a call that needs at least that compute capability."""
     faulty_calls: tuple[Location, ...] = ()
     """Each text is how a call starts that meets a known fault of some builds."""
+    risky_calls: tuple[ApiUse, ...] = ()
+    """Calls that may fail outside those versions, however new the code is."""
     guides_to_framework: bool = True
     """False if none of its files says where the reader is to get the framework, or which build."""
     compiles: bool = False

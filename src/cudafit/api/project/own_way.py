@@ -10,7 +10,7 @@ from cudafit.api.project.later_steps import replacement_of
 from cudafit.catalog.installing import channel_of
 from cudafit.catalog.libraries import library_releases
 from cudafit.catalog.lookup import build_for_pin
-from cudafit.catalog.modules import with_requirements
+from cudafit.catalog.modules import is_known_distribution, with_requirements
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.compat.cuda import driver_cuda_version, nvcc_matches
 from cudafit.compat.images import uses_compat_driver
@@ -20,7 +20,7 @@ from cudafit.model.credentials import without_credentials
 from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap, Location
 from cudafit.model.machine import Driver, Tool
-from cudafit.model.manifest import Choice, Dependency, Installation, Stage
+from cudafit.model.manifest import MACHINE, Choice, Dependency, Installation, Stage
 from cudafit.model.package import Package
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
@@ -112,7 +112,23 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
             if not left:
                 return judged[-1]
     # This choice leaves the framework out, and none of those that install it passes.
-    return next((each for each in judged if each.passes), judged[0])
+    return next((each for each in judged if each.passes), None) or _unless_held(project, judged[0])
+
+
+def _unless_held(project: Project, found: OwnWay) -> OwnWay:
+    """If only other packages bring the framework, one whose requirements are unknown may cap it."""
+    name, own = next(iter(project.frameworks), ""), found.written.choice.dependencies
+    asked = found.written.asked.get(name, ())
+    is_open = asked and all(matches("999", each.requirement.specifier) for each in asked)
+    is_listed = any(family_name(d.name) == name or d.channels or d.sites for d in own)
+    capped = (d.requirement for d in own if not matches("999", d.requirement.specifier))
+    unread = (r for r in capped if r.name not in MACHINE and not is_known_distribution(r.name))
+    holder = next(unread, None) if is_open and not is_listed else None
+    if holder is None:
+        return found
+    text = f"The newest {name} does not work here. Whether a package such as {holder.name} holds "
+    gap = Gap(f"{text}it back is not known, since its requirements were not read.", "package")
+    return found._replace(problems=(), toolkit_problems=(), gaps=(*found.gaps, gap))
 
 
 def _left_to_the_reader(

@@ -25,7 +25,7 @@ def changed_calls(
     tree: Tree, usage: Usage, reach: Reach, framework: str
 ) -> tuple[ApiUse, ...] | None:
     """The first for each range. None if the framework or so much code cannot be examined."""
-    rows = [row for row in changed_behaviour() if row.package == framework]
+    rows = [row for row in changed_behaviour() if row.package == framework and not row.sign]
     paths = sorted(reach.reached, key=lambda path: (path not in reach.always, path))
     if not rows or len(paths) > _MOST_FILES:
         return None
@@ -34,6 +34,19 @@ def changed_calls(
         for versions, location in _in_file(path, usage.text(tree, path), rows):
             found.setdefault(versions, ApiUse(framework, versions, (location,)))
     return tuple(found.values())
+
+
+def risky_calls(tree: Tree, usage: Usage, reach: Reach) -> Iterator[ApiUse]:
+    """Those that raise a doubt in code of any age, which its authors may run on an old release."""
+    paths = [path for path in usage.calling_gpu if path in reach.always][:_MOST_FILES]
+    for row in (each for each in changed_behaviour() if each.sign):
+        for path in paths:
+            text = usage.text(tree, path)
+            is_open = row.sign in text and "safe_globals" not in text
+            if is_open and (found := re.search(row.pattern, text)):
+                at = Location(path, line_at(text, found.start()), row.what)
+                yield ApiUse(row.package, row.versions, (at,))
+                break
 
 
 def _in_file(path: str, text: str, rows: list[Changed]) -> Iterator[tuple[str, Location]]:

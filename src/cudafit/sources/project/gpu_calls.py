@@ -13,7 +13,7 @@ from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import Tree, line_at
 from cudafit.sources.project.usage import Usage
 
-_MOST_FILES = 20
+_MOST_FILES = 60
 
 
 def calls_for_later_gpus(

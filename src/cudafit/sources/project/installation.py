@@ -133,7 +133,11 @@ def _by_manifest(
     later = commands[commands.index(command) + 1 :] if command else ()
     usual = [c for c in commands if not _is_for_others(c, manifest, any(c is x for x in later))]
     python = _python_made_before(command, commands, manifests) if command else ()
-    for first in _from_readme(usual, _bears_on_verdict):
+
+    def is_wanted(name: str) -> bool:
+        return _bears_on_verdict(name) and not (python and name == "python")
+
+    for first in _from_readme(usual, is_wanted):
         for choice in manifest.choices:
             listed = of_files(command, manifests) if command else choice.dependencies
             steps = (listed, first) if manifest.installer == "conda" else (first, listed)
@@ -149,10 +153,11 @@ def _by_manifest(
 def _python_made_before(
     command: Command, commands: Sequence[Command], manifests: Sequence[Manifest]
 ) -> list[Dependency]:
-    """That of the conda environment which the README makes from a file, for pip to install into."""
+    """That of the last conda environment which the README makes, for pip to install into."""
     earlier = commands[: commands.index(command)] if command.installer == "pip" else ()
-    made = (of_files(each, manifests) for each in reversed(earlier) if each.installer == "conda")
-    return [each for each in next(filter(None, made), ()) if each.name == "python"]
+    made = (c for c in reversed(earlier) if c.installer == "conda")
+    own = (d for c in made for d in (*c.dependencies, *of_files(c, manifests)))
+    return [each for each in own if each.name == "python"][:1]
 
 
 def _installs_project(commands: Sequence[Command], command: Command) -> bool:

@@ -16,6 +16,7 @@ from cudafit.model.evidence import Gap
 from cudafit.model.project import Project
 from cudafit.model.ranges import highest_bound, intersect, is_within, overlap, version_key
 from cudafit.sources.project.assertions import asserted_versions
+from cudafit.sources.project.changed_calls import risky_calls
 from cudafit.sources.project.entry_points import text_again
 from cudafit.sources.project.gpu_calls import calls_for_later_gpus, faulty_calls
 from cudafit.sources.project.implied_imports import implied_modules
@@ -87,6 +88,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
         helpers=tuple((spot.row.unless, use) for spot in helped for use in _uses([spot])),
         gpu_calls=tuple(calls_for_later_gpus(tree, usage, reach)),
         faulty_calls=tuple(faulty_calls(tree, usage, reach)),
+        risky_calls=tuple(risky_calls(tree, usage, reach)),
         libraries=used,
         library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),

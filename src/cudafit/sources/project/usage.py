@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cache
 
 from cudafit.catalog.facts import calls_with_faults
-from cudafit.catalog.libraries import gpu_calls
+from cudafit.catalog.libraries import changed_behaviour, gpu_calls
 from cudafit.catalog.specs import PackageSpec, SecondImplementation, spec_of, specs
 from cudafit.model.evidence import Location
 from cudafit.sources.project import native_names, python_2, python_names
@@ -32,7 +32,8 @@ def _packages_of(modules: frozenset[str]) -> tuple[frozenset[str], list[str], li
 
 @cache
 def _watched_calls() -> tuple[str, ...]:
-    return (*(row.call for row in gpu_calls()), *calls_with_faults())
+    signs = (row.sign for row in changed_behaviour() if row.sign)
+    return (*(row.call for row in gpu_calls()), *calls_with_faults(), *signs)
 
 
 def _may_compile(text: str, names: list[Name]) -> bool:

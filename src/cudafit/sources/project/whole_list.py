@@ -146,7 +146,7 @@ def with_the_rest(
     # A listed name that holds the module's, as rerun-sdk does, is taken to be its package.
     listed |= {word for name in (*listed, *others) for word in name.split("-")}
     stated = (each.name for each in way.choices[0].dependencies if each.name not in MACHINE)
-    brought = {} if way.lock else with_requirements([*stated, *further])
+    brought = {} if way.lock else with_requirements([*stated, *others])
     # The newest torch does not bring NumPy, although nearly every other package does.
     is_whole = _takes_newest(way) and all(brought.values())
     is_bare = is_whole and any(spec_of(name).kind == "framework" for name in brought)

@@ -8,7 +8,7 @@ from cudafit.api.project.drift.libraries import (
     taken_libraries,
 )
 from cudafit.api.project.drift.old_code import of_old_code
-from cudafit.api.project.drift.old_pins import of_old_pins
+from cudafit.api.project.drift.old_pins import of_old_pins, of_older_libraries
 from cudafit.api.project.drift.unstated import of_unstated_needs
 from cudafit.api.project.drift.wheels import of_pins_without_wheels
 from cudafit.model.manifest import Installation
@@ -30,6 +30,7 @@ def drift_of(project: Project, way: Installation, written: Written) -> Drift:
         (
             *of_withdrawn(written, python),
             *of_libraries(project, written, taken),
+            *of_older_libraries(fresh, taken),
             *of_old_pins(fresh),
             *of_unstated_needs(fresh),
         )

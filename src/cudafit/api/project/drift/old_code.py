@@ -26,6 +26,10 @@ _MOST_SHOWN = 6
 
 
 def of_old_code(project: Project, fresh: FreshInstall, limited: Collection[str]) -> Iterator[Drift]:
+    for call in project.risky_calls:
+        if not (_still_works(call, fresh) or fresh.is_capped(call.package)):
+            at = call.locations[0]
+            yield doubt(f"{at} uses {at.text}, which may need {call.package}{call.versions}.")
     if (written := project.written) is None:
         return
     start = f"The code dates from {written:%Y-%m}"

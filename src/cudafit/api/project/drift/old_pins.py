@@ -1,15 +1,19 @@
 """Pinned releases that cannot be imported beside today's release of something that they bring."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from cudafit.api.project.drift.found import Drift, doubt
+from cudafit.catalog.libraries import libraries
 from cudafit.catalog.modules import with_requirements
+from cudafit.catalog.specs import spec_of
 from cudafit.catalog.trials import Nearest, trials, turn_of, with_habit
+from cudafit.model.ranges import matches
 from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 from cudafit.resolve.fresh import FreshInstall
+from cudafit.resolve.libraries import Taken
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.libraries import PinFailsToImport
 
@@ -30,6 +34,23 @@ def of_old_pins(fresh: FreshInstall) -> Iterator[Drift]:
             if oldest.error and fresh.python >= _STILL_MOVING:
                 text = f"{pin.origin} asks for {pin}, which is older than any release that was "
                 yield doubt(f"{text}tried. Whether it can still be imported is not known.")
+
+
+def of_older_libraries(fresh: FreshInstall, taken: Mapping[str, Taken]) -> Iterator[Drift]:
+    """Beside the newest framework, a library may fail in ways that the other checks cannot see."""
+    if any(fresh.is_capped(name) for name in fresh.listed if spec_of(name).kind == "framework"):
+        return
+    judged = {*taken, *(each.name for each in fresh.environment.packages)}
+    for name in sorted(fresh.imported & fresh.listed.keys() & libraries().keys()):
+        pin = fresh.pins(name)[0]
+        if name in taken:
+            for need in (each for each in taken[name].release.needs if each.package not in judged):
+                if spec_of(need.package).has_gpu_code and not matches("999", need.versions):
+                    text = f"{pin.origin} asks for {pin}, which needs {need.package}"
+                    yield doubt(f"{text}{need.versions}. No file sets that limit.")
+        elif fresh.is_capped(name) and not fresh.trials_of(name):
+            text = f"{pin.origin} asks for {pin}, which was not read. Whether it can be imported "
+            yield doubt(f"{text}beside today's packages is not known.")
 
 
 def _of_pin(fresh: FreshInstall, pin: Requirement, near: Nearest) -> Iterator[Drift]:

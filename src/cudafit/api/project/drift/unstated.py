@@ -13,7 +13,7 @@ from cudafit.rules.project.libraries import NewestNeedsOtherVersion
 def of_unstated_needs(fresh: FreshInstall) -> Iterator[Drift]:
     for row in unstated_needs():
         (need,) = parse_requirements((row.needs,))
-        users = {row.name, *row.imported_by}
+        users = {*row.imported_by} if row.only_for else {row.name, *row.imported_by}
         if users.isdisjoint(fresh.imported) or not fresh.passes(row):
             continue
         if (top := fresh.highest(need.name)) and not matches(top, need.specifier):
@@ -22,6 +22,9 @@ def of_unstated_needs(fresh: FreshInstall) -> Iterator[Drift]:
 
 def _found(fresh: FreshInstall, row: Unstated, need: Requirement, is_central: bool) -> Drift:
     limit = need if row.limits_the_other else row.limit
+    if row.only_for:
+        text = f"Beside today's {row.name}, only {need} can {row.only_for}. "
+        return doubt(f"{text}No file sets the limit {limit}.", limit)
     holders = (each for each in fresh.holders(row) if not each.startswith(row.imported_by))
     if is_central and not any(holders):
         pins = (pin for name in (row.name, *row.imported_by, need.name) for pin in fresh.pins(name))
