@@ -32,7 +32,10 @@ def own_installation(
     named = {name for command in commands for name in command.files}
     near += (way for way in ways if way.path in named)
     metadata = [each.path for each in manifests if each.kind == "metadata" and not each.aside]
-    if len(metadata) == 1 and any(each.installs_project for each in commands):
+    has_framework = any(
+        spec_of(d.name).kind == "framework" for c in commands for d in c.dependencies
+    )
+    if len(metadata) == 1 and not has_framework and any(c.installs_project for c in commands):
         # The README installs a folder, and only one can be installed.
         near += (way for way in ways if way.path in metadata)
     # A README that installs with pip or conda shows that Docker is not the only way.
