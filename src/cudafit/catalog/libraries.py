@@ -3,6 +3,7 @@
 A library's names are a table of their own, which is loaded only if a project imports that library.
 """
 
+import re
 from functools import cache
 
 import msgspec
@@ -86,6 +87,8 @@ class Changed(Row, frozen=True, kw_only=True):
     """Those on which it is known to work still."""
     is_for_some_inputs: bool = False
     """It works on most inputs, so it raises no doubt in a branch that may never run."""
+    sign: str = ""
+    """If given, files with this text are searched whole, however new the code is."""
     still_accepted: tuple[str, ...] = ()
     """Keywords that have left the signatures, and that work all the same."""
 
@@ -94,6 +97,16 @@ class GpuCall(Row, frozen=True, kw_only=True):
     call: str
     least: Version
     """The compute capability below which it raises an error."""
+
+
+class Implied(Row, frozen=True, kw_only=True):
+    keyword: str
+    value: str
+    imports: str
+
+
+class _Repository(Row, frozen=True, kw_only=True):
+    address: str
 
 
 @cache
@@ -146,3 +159,13 @@ def changed_behaviour() -> tuple[Changed, ...]:
 @cache
 def gpu_calls() -> tuple[GpuCall, ...]:
     return load("gpu_calls", GpuCall)
+
+
+def implied_imports() -> tuple[Implied, ...]:
+    return load("implied", Implied)
+
+
+def is_settled_repository(address: str) -> bool:
+    """Whether its latest commit is known to ask for no particular release of anything."""
+    known = "|".join(re.escape(row.address) for row in load("repositories", _Repository))
+    return bool(re.search(rf"(?i)[/@](?:{known})(?:\.git)?(?![\w.-])", address))

@@ -1,6 +1,6 @@
 """Judges what a project's own way of installing gives on this machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from cudafit.api.project.later_steps import replacement_of
 from cudafit.catalog.installing import channel_of
 from cudafit.catalog.libraries import library_releases
 from cudafit.catalog.lookup import build_for_pin
-from cudafit.catalog.modules import with_requirements
+from cudafit.catalog.modules import is_known_distribution, with_requirements
 from cudafit.catalog.specs import family_name, spec_of
 from cudafit.compat.cuda import driver_cuda_version, nvcc_matches
 from cudafit.compat.images import uses_compat_driver
@@ -20,17 +20,18 @@ from cudafit.model.credentials import without_credentials
 from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Evidence, Gap, Location
 from cudafit.model.machine import Driver, Tool
-from cudafit.model.manifest import Choice, Dependency, Installation, Stage
+from cudafit.model.manifest import MACHINE, Choice, Dependency, Installation, Stage
 from cudafit.model.package import Package
 from cudafit.model.plan import Plan
 from cudafit.model.problem import Problem
 from cudafit.model.project import Project
-from cudafit.model.ranges import exact_version, intersect, matches, overlap, public
+from cudafit.model.ranges import exact_version, intersect, is_within, matches, overlap, public
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.request import Target
 from cudafit.resolve.served import has_sites
 from cudafit.resolve.written import Written, as_written, omits_its_framework
+from cudafit.rules.known_faults import HasKnownFault
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import CodeNeedsOtherVersion, unmet
 from cudafit.rules.project.installation import (
@@ -41,6 +42,7 @@ from cudafit.rules.project.installation import (
 )
 from cudafit.rules.project.libraries import LaterStepReplacesFramework
 from cudafit.rules.project.pins import PlainInstallDoesNotFit, WrittenBuildDoesNotFit
+from cudafit.sources.project.manifests.conda import USUAL_CHANNELS
 from cudafit.sources.project.manifests.pixi import DRIVER
 
 _BETWEEN_PACKAGES = ("package-mismatch", "abi-mismatch")
@@ -103,13 +105,30 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
             gaps = [each for each in left if isinstance(each, Gap)]
             gaps += _of_conda(project, way, found.written)
             gaps += _of_idle_packages(project, found)
+            gaps += _of_known_faults(project, found.written)
             later = [each for each in left if not isinstance(each, Gap)]
             later += _replaced_later(env, project, way, found.written, target)
             judged[-1] = found._replace(gaps=(*found.gaps, *gaps), later_problems=(*later,))
             if not left:
                 return judged[-1]
     # This choice leaves the framework out, and none of those that install it passes.
-    return next((each for each in judged if each.passes), judged[0])
+    return next((each for each in judged if each.passes), None) or _unless_held(project, judged[0])
+
+
+def _unless_held(project: Project, found: OwnWay) -> OwnWay:
+    """If only other packages bring the framework, one whose requirements are unknown may cap it."""
+    name, own = next(iter(project.frameworks), ""), found.written.choice.dependencies
+    asked = found.written.asked.get(name, ())
+    is_open = asked and all(matches("999", each.requirement.specifier) for each in asked)
+    is_listed = any(family_name(d.name) == name or d.channels or d.sites for d in own)
+    capped = (d.requirement for d in own if not matches("999", d.requirement.specifier))
+    unread = (r for r in capped if r.name not in MACHINE and not is_known_distribution(r.name))
+    holder = next(unread, None) if is_open and not is_listed else None
+    if holder is None:
+        return found
+    text = f"The newest {name} does not work here. Whether a package such as {holder.name} holds "
+    gap = Gap(f"{text}it back is not known, since its requirements were not read.", "package")
+    return found._replace(problems=(), toolkit_problems=(), gaps=(*found.gaps, gap))
 
 
 def _left_to_the_reader(
@@ -125,6 +144,8 @@ def _left_to_the_reader(
     is_installed = name in own_way.written.asked or origins
     if not name or (own_way.is_stated and is_installed and origins != {"described"}):
         return []
+    if _serves_a_script(project, name):
+        return []
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     own = next(described, Requirement(name, origin=Location(way.path, None, name)))
     plain = _judged(env, project, way, Choice((*listed_there, Dependency(own))), target)
@@ -134,10 +155,21 @@ def _left_to_the_reader(
     first = next((p for p in unfit if p.severity == "error" and p.problem.subject == name), None)
     # Code for an older release sends the reader elsewhere too, and what was not read may bring one.
     is_for_older = unmet(project, name, plain.written.version(name) or "0")
-    if first and not (project.guides_to_framework or is_for_older or way.doubts):
+    # The framework that the project does install may be the one that it runs on.
+    has_another = len(project.frameworks) > 1
+    if first and not (project.guides_to_framework or is_for_older or has_another or way.doubts):
         return [PlainInstallDoesNotFit(first.problem, first.environment, own)]
     text = f"{way.path or 'The project'} does not install {name}, and a plain `pip install "
     return [Gap(f"{text}{own}` would not work here. The plan below does.", "package")]
+
+
+def _serves_a_script(project: Project, framework: str) -> bool:
+    """The product is a compiled program, and no entry point starts with the framework."""
+    top = [each for each in project.builders if "/" not in each]
+    is_native = bool(project.compiles and top) and "setup.py" not in top
+    needed = {each.text for each in project.needed_modules}
+    is_used = spec_of(framework).import_name in needed or project.run_time_builds
+    return is_native and not is_used
 
 
 def _of_conda(project: Project, way: Installation, written: Written) -> Iterator[Gap]:
@@ -154,11 +186,21 @@ def _of_conda(project: Project, way: Installation, written: Written) -> Iterator
             yield Gap(f"{text}conda's {each.name} is not known.", "package")
     elif upstream and upstream.channel in first.channels and "+cuda" not in package.version:
         for bad in parse_requirements((upstream.fails_with,)) if upstream.fails_with else ():
-            if overlap(
+            if not _is_held(upstream.held_by, own) and overlap(
                 bad.specifier, *(d.requirement.specifier for d in own if d.name == bad.name)
             ):
                 text = f"{name} from the {upstream.channel} channel cannot be imported with {bad}, "
                 yield Gap(f"{text}and {way.path} does not rule that out.", "package")
+
+
+def _is_held(holder: str, own: Sequence[Dependency]) -> bool:
+    """Whether Anaconda's channel alone serves a pin within that requirement."""
+    for limit in parse_requirements((holder,)) if holder else ():
+        for each in (d for d in own if d.name == limit.name and "defaults" in d.channels):
+            is_alone = "conda-forge" not in each.channels and each.channels != USUAL_CHANNELS
+            if is_alone and is_within(each.requirement.specifier, limit.specifier):
+                return True
+    return False
 
 
 def _of_idle_packages(project: Project, own_way: OwnWay) -> Iterator[Gap]:
@@ -169,6 +211,15 @@ def _of_idle_packages(project: Project, own_way: OwnWay) -> Iterator[Gap]:
         if package.name in unfit and _is_idle(package, project, own_way.written):
             text = f"pip takes {package}, which cannot be imported here. Whether {importers[0]} "
             yield Gap(f"{text}imports it is not known.", "package")
+
+
+def _of_known_faults(project: Project, written: Written) -> Iterator[Gap]:
+    """A fault that is only a warning matters to code that makes the call which meets it."""
+    findings = evaluate(written.environment).findings if project.faulty_calls else ()
+    for row in (f.problem.row for f in findings if isinstance(f.problem, HasKnownFault)):
+        for at in [each for each in project.faulty_calls if each.text in row.calls][:1]:
+            text = f"{at} calls {at.text.rstrip('.(')}, and {row.summary}. "
+            yield Gap(f"{text}Whether that call runs on the GPU is not known.", "program")
 
 
 def _replaced_later(
@@ -326,15 +377,15 @@ def needs_framework_first(written: Written, way: Installation, plan: Plan) -> It
     }
     for each in written.choice.dependencies if not way.is_managed else ():
         own, framework = each.requirement, spec_of(each.name).builds_on
-        is_plain = own.origin.path == way.manifest and not (
-            each.sites or each.channels or "+" in own.specifier
-        )
+        # A manifest may take its list from a requirements file.
+        is_in_list = own.origin.path == way.manifest or own.origin.path.endswith(".txt")
+        is_plain = is_in_list and not (each.sites or each.channels or "+" in own.specifier)
         if framework and is_plain and each.name in compiled:
             steps = {
                 (d.requirement.origin.path, d.channels) for d in written.asked.get(framework, ())
             }
             is_listed = any(family_name(d.name) == framework for d in written.choice.dependencies)
-            is_same_step = is_listed and steps == {(way.manifest, ())} and not way.stage
+            is_same_step = is_listed and steps == {(own.origin.path, ())} and not way.stage
             is_certain = is_same_step and not own.url
             yield BuildsBeforeItsFramework(own, framework, "error" if is_certain else "warning")
 

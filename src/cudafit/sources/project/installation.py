@@ -18,6 +18,8 @@ from cudafit.sources.project.dependencies import bears_on_gpu
 _NOT_FOR_CUDA = re.compile(r"(?i)cpu|rocm|xpu|mac|mps|tpu|\bamd|metal")
 _FOR_CUDA = re.compile(r"(?i)cu.?\d|cuda|gpu|nvidia")
 _MOST_CHOICES = 12
+_FAR = 100
+"""In lines."""
 
 
 def own_installation(
@@ -29,6 +31,13 @@ def own_installation(
     near = [way for way in ways if "/" not in way.path.removeprefix("requirements/")]
     named = {name for command in commands for name in command.files}
     near += (way for way in ways if way.path in named)
+    metadata = [each.path for each in manifests if each.kind == "metadata" and not each.aside]
+    has_framework = any(
+        spec_of(d.name).kind == "framework" for c in commands for d in c.dependencies
+    )
+    if len(metadata) == 1 and not has_framework and any(c.installs_project for c in commands):
+        # The README installs a folder, and only one can be installed.
+        near += (way for way in ways if way.path in metadata)
     # A README that installs with pip or conda shows that Docker is not the only way.
     images = _by_docker(() if {"pip", "conda"} & {c.installer for c in commands} else stages)
     every = [*near, *_by_readme(manifests, commands), *images, *ways]
@@ -120,20 +129,43 @@ def _by_manifest(
     metadata = [m.choices[0].dependencies for m in others if m.kind == "metadata"]
     naming = (c for c in commands if any(named_manifest(f, manifests) is manifest for f in c.files))
     command = next(naming, None)
+    if command and manifest.kind == "requirements" and not _installs_project(commands, command):
+        # The reader does not install the project, so its metadata holds no package back.
+        metadata = [tuple(d for d in each if d.name in MACHINE) for each in metadata]
     choices = []
     later = commands[commands.index(command) + 1 :] if command else ()
     usual = [c for c in commands if not _is_for_others(c, manifest, any(c is x for x in later))]
-    for first in _from_readme(usual, _bears_on_verdict):
+    python = _python_made_before(command, commands, manifests) if command else ()
+
+    def is_wanted(name: str) -> bool:
+        return _bears_on_verdict(name) and not (python and name == "python")
+
+    for first in _from_readme(usual, is_wanted):
         for choice in manifest.choices:
             listed = of_files(command, manifests) if command else choice.dependencies
             steps = (listed, first) if manifest.installer == "conda" else (first, listed)
-            choices.append(Choice(in_order([*steps, *metadata]), choice.options))
+            choices.append(Choice(in_order([python, *steps, *metadata]), choice.options))
     # The same list for other CUDA versions, as in requirements-cu118.txt.
     variants = (
         m for m in others if m.kind == manifest.kind and re.search(r"cu(?:da)?.?\d\d", m.path)
     )
     choices += (Choice(each.choices[0].dependencies, ("-r", each.path)) for each in variants)
     return replace(way, choices=tuple(choices))
+
+
+def _python_made_before(
+    command: Command, commands: Sequence[Command], manifests: Sequence[Manifest]
+) -> list[Dependency]:
+    """That of the last conda environment which the README makes, for pip to install into."""
+    earlier = commands[: commands.index(command)] if command.installer == "pip" else ()
+    made = (c for c in reversed(earlier) if c.installer == "conda")
+    own = (d for c in made for d in (*c.dependencies, *of_files(c, manifests)))
+    return [each for each in own if each.name == "python"][:1]
+
+
+def _installs_project(commands: Sequence[Command], command: Command) -> bool:
+    """Far above that command, it belongs to another set of steps."""
+    return any(c.installs_project and c.line > command.line - _FAR for c in commands)
 
 
 def _is_for_others(command: Command, manifest: Manifest, comes_later: bool) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from cudafit.catalog.libraries import is_settled_repository
 from cudafit.catalog.messages import distributions_of
 from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.specs import family_name, is_watched, spec_of
@@ -69,6 +70,8 @@ def with_local_packages(
     doubts = [f"Some of the requirements in {path} could not be read." for path in unread]
     moving = (each for each in addresses if _is_moving(each) and not way.lock)
     moving = (each for each in moving if not _is_of(each, by_folder.get(""), tree))
+    if _caps_its_framework(way):
+        moving = (each for each in moving if not is_settled_repository(each))
     doubts += (f"What {each} requires today is not known." for each in dict.fromkeys(moving))
     doubts += (
         f"{each} lies outside the project, and was not read." for each in dict.fromkeys(outside)
@@ -86,6 +89,12 @@ def with_local_packages(
 def _is_moving(address: str) -> bool:
     """A repository's latest commit may have come to need another framework than the project's."""
     return "git+" in address and not re.search(r"@(?!master|main)[\w.-]+(?:#.*)?$", address)
+
+
+def _caps_its_framework(way: Installation) -> bool:
+    """Beside the newest release, the code of a repository that has stood still may fail."""
+    own = (d for d in way.choices[0].dependencies if spec_of(d.name).kind == "framework")
+    return any(not matches("999", each.requirement.specifier) for each in own)
 
 
 def _is_of(address: str, manifest: Manifest | None, tree: Tree) -> bool:
@@ -129,17 +138,22 @@ def with_the_rest(
             and (each.name in wanted or (is_stated and not is_for_gpu))
         ):
             further.setdefault(name, each)
+    # A lock's tool installs nothing else, unless the README goes on after it.
+    is_alone = way.lock and all(each.installer != way.installer for each in commands)
+    others = (
+        () if is_alone else [name for name, each in further.items() if _is_near(each, commands)]
+    )
     # A listed name that holds the module's, as rerun-sdk does, is taken to be its package.
-    listed |= {word for name in (*listed, *further) for word in name.split("-")}
+    listed |= {word for name in (*listed, *others) for word in name.split("-")}
     stated = (each.name for each in way.choices[0].dependencies if each.name not in MACHINE)
-    brought = {} if way.lock else with_requirements([*stated, *further])
+    brought = {} if way.lock else with_requirements([*stated, *others])
     # The newest torch does not bring NumPy, although nearly every other package does.
     is_whole = _takes_newest(way) and all(brought.values())
     is_bare = is_whole and any(spec_of(name).kind == "framework" for name in brought)
     unnamed = []
     for module in imported:
         names = [family_name(each) for each in distributions_of(module.text)]
-        if {*names, normalised(module.text)}.isdisjoint({*listed, *further}):
+        if {*names, normalised(module.text)}.isdisjoint({*listed, *others}):
             is_usual = any(
                 name in brought or (spec_of(name).usually_installed and not is_bare)
                 for name in names
@@ -147,15 +161,27 @@ def with_the_rest(
             unnamed += [] if is_usual else [module]
             for name in distributions_of(module.text)[:1]:
                 own = Requirement(name, origin=module)
-                further |= {} if spec_of(name).has_gpu_code else {name: Dependency(own)}
+                is_new = not (spec_of(name).has_gpu_code or name in further)
+                further |= {name: Dependency(own)} if is_new else {}
     # conda's packages have other names, and so other modules, than the catalog's wheels.
     is_locked = bool(way.lock) and way.installer not in ("conda", "pixi")
+    # Where the README installs with pip, the lock may be one that nobody uses.
+    is_locked &= not (is_alone and any(c.installer == "pip" and c.dependencies for c in commands))
     return replace(
         way,
         further=tuple(further.values()),
         unnamed_imports=tuple(unnamed),
         is_closed=is_locked or is_whole,
     )
+
+
+def _is_near(dependency: Dependency, commands: Sequence[Command]) -> bool:
+    """A list in a folder is for that part alone, unless the README installs it."""
+    path = dependency.requirement.origin.path
+    is_named = any(f"/{path}".endswith(f"/{name}") for each in commands for name in each.files)
+    folders = (posixpath.normpath(line.text.split()[-1]) for c in commands for line in c.unlisted)
+    is_named |= any(path.startswith(f"{each}/") for each in folders)
+    return is_named or "/" not in path.removeprefix("requirements/") or path.endswith(".md")
 
 
 def _takes_newest(way: Installation) -> bool:
