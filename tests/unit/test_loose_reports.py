@@ -230,7 +230,7 @@ def test_the_subject_of_a_complaint_is_the_last_resort(text, code):
         ("I get: No module named 'pytorch_lightning.utilities.distributed'", ",<2.0'"),
         (
             "I get: 'OwnConfig' object has no attribute 'forced_bos_token_id' with transformers",
-            "'transformers>=4.4,",
+            "transformers>=4.57,<5",
         ),
         ("It crashes for me. I don't have this problem with peft 0.12.0.", "peft==0.12.0"),
     ],

@@ -45,7 +45,7 @@ def upstreams_other_build(case: Case) -> list[Fix]:
 def match_framework(case: Case) -> list[Fix]:
     quoted = case.match.evidence.quotation if case.match else ""
     named = [*([case.cause.package] if case.cause else []), *named_in(quoted or "")]
-    # torchvision's and many others' module is _C, so that name says nothing.
+    # Many packages call their compiled module _C, so that name says nothing.
     is_other_file = not any(named) and re.search(
         r"\.so: undefined|importing (?!_C\b)", quoted or ""
     )

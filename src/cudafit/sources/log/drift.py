@@ -38,7 +38,7 @@ _IMPORT = r"^\W*from (\w+(?:\.\w+)*) import (\w+)"
 _TOO_MANY_ARGUMENTS = (
     r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
 )
-_LOADS_A_MODEL = r"torch\.load|pickle|\bload\w* (?:\w+ ){0,3}(?:checkpoint|saved model)|\.pth\b"
+_LOADS_A_MODEL = r"\.load\(|pickle|\bload\w* (?:\w+ ){0,3}(?:checkpoint|saved model)|\.pth\b"
 # These only pass a call or a look-up on.
 _RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
