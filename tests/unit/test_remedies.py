@@ -198,3 +198,23 @@ def test_a_fix_that_rests_on_assumptions_has_an_alternative_that_reads_the_machi
     for text, is_offered in ((assumed, True), (proven, False)):
         commands = [each.commands for each in cudafit.explain(text=text).findings[0].fixes]
         assert (("cudafit check --fix",) in map(tuple, commands)) == is_offered
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["libtorchtext.so: undefined symbol: _ZN5torch3jit3getEb", "Device API cuda is not enabled."],
+)
+def test_no_fix_brings_a_torch_that_is_older_than_the_gpu(error):
+    assert "pip install" in first_fix(f"RTX 4090\n{error}")
+    assert "pip install" not in first_fix(f"RTX 5090\n{error}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I thought it installed the CPU version instead, but it trains fine on my GPU.",
+        "My generator gives white noise at first, and is fine on the CPU too. How do I tune it?",
+    ],
+)
+def test_words_that_resemble_a_symptom_are_no_fault(text):
+    assert cudafit.explain(text=text).verdict != "broken"

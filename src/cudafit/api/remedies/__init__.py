@@ -157,8 +157,9 @@ def _is_finished(finding: Finding) -> bool:
     is_own = finding.problem.is_in_own_code and finding.code == "arch-flag-mismatch"
     # The rules know only that a driver is needed, and not how this system installs one.
     changes = (action for fix in finding.fixes[:1] for action in fix.actions)
-    is_own |= any(isinstance(action, UseDriver) for action in changes)
-    return not is_own and any(fix.predicted or fix.commands for fix in finding.fixes[:1])
+    if is_own or any(isinstance(action, UseDriver) for action in changes):
+        return False
+    return any(fix.predicted or fix.commands for fix in finding.fixes[:1])
 
 
 def _rows_own(case: Case, cause: Cause) -> Fix:

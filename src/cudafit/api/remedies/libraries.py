@@ -160,7 +160,7 @@ def _by_conda(case: Case, parts: list[str], cuda: Version, cudnn: Version | None
 
 
 def _beside(case: Case, parts: list[str], cuda: Version, cudnn: Version | None) -> Iterator[Fix]:
-    """This needs neither root nor an account with NVIDIA, as the installers do."""
+    """Unlike NVIDIA's installers, a folder beside the environment needs no root or account."""
     if not case.env.machine.container and (specs := _conda_specs(case, parts, cuda, cudnn)):
         summary = f"install {_named(parts, cuda, cudnn)} from conda-forge into a separate folder"
         setup = Setup(system=(Download(cuda, cudnn, (*specs,)),))
