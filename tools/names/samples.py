@@ -36,6 +36,8 @@ _TEXTURE = """#include <cuda_runtime_api.h>
 #endif
 {}"""
 _DRIVER = "#include <cuda.h>\nvoid f(CUcontext *c) {{ {}; }}"
+_CALL = """#include <cuda_runtime.h>
+void f(cudaMemoryAdvise advice, decltype(cudaMemAccessDesc::location) at) {{ cuda{}; }}"""
 _FUNCTIONAL = "#include <thrust/functional.h>\n#include <cuda/functional>\n{}"
 _CUB = "#include <cub/cub.cuh>\n#include <cuda/functional>\n{}"
 # The subject, a text with a gap, what stood in the gap, and what replaces it.
@@ -48,6 +50,10 @@ SAMPLES = (
     ("cuda", _TEXTURE, "texture<float, 2> t;", "cudaTextureObject_t t;"),
     ("cuda", _RUNTIME, "auto e = cudaUnbindTexture(0);", "auto e = cudaDestroyTextureObject(0);"),
     ("cuda", _DRIVER, "cuCtxCreate(c, 0, 0)", "cuCtxCreate(c, NULL, 0, 0)"),
+    ("cuda", _CALL, "MemPrefetchAsync(0, 4, 0, 0)", "MemPrefetchAsync(0, 4, at, 0, 0)"),
+    ("cuda", _CALL, "MemAdvise(0, 4, advice, 0)", "MemAdvise(0, 4, advice, at)"),
+    ("cuda", _CALL, "GraphGetEdges(0, 0, 0, 0)", "GraphGetEdges(0, 0, 0, NULL, 0)"),
+    ("cuda", _CALL, "GraphAddNode(0, 0, 0, 0, 0)", "GraphAddNode(0, 0, 0, NULL, 0, 0)"),
     ("thrust", _FUNCTIONAL, "struct F : thrust::unary_function<int, int> {};", "struct F {};"),
     ("thrust", _FUNCTIONAL, "struct F : thrust::binary_function<int, int, int> {};", ""),
     ("thrust", _FUNCTIONAL, "thrust::identity<int> f;", "cuda::std::identity f;"),

@@ -1,5 +1,6 @@
 """The tables in a package's folder: what its own files do not say about it."""
 
+import re
 from functools import cache
 from typing import Literal, TypeVar
 
@@ -7,6 +8,8 @@ from cudafit.catalog.specs import package_name, specs
 from cudafit.catalog.tables import Row, load
 from cudafit.model.ranges import matches
 from cudafit.model.version import Version
+
+_DEEPEST_BRACKETS = 4
 
 
 class PackageRow(Row, frozen=True, kw_only=True):
@@ -97,6 +100,13 @@ class CxxAbi(PackageRow, frozen=True, kw_only=True):
     cxx11: bool
 
 
+class CxxStandard(PackageRow, frozen=True, kw_only=True):
+    """The oldest C++ that these headers accept. One that ends in a slash is a whole folder."""
+
+    least: int
+    headers: tuple[str, ...]
+
+
 class Api(PackageRow, frozen=True, kw_only=True):
     """Names that only these versions have. A dotted name covers everything below it."""
 
@@ -108,6 +118,9 @@ class Api(PackageRow, frozen=True, kw_only=True):
     names: str
     """For a pattern, the words that describe what it matches."""
     pattern: str = ""
+    """In `re`'s syntax. ARGUMENT stands for one argument of a call, with its brackets balanced."""
+    unless_in_file: str = ""
+    """Text that shows a file to be written for the later versions."""
     sign: str = ""
     """Text that every match of the pattern has, by which a file is ruled out quickly."""
     instead: str = ""
@@ -123,6 +136,7 @@ class Api(PackageRow, frozen=True, kw_only=True):
 R = TypeVar("R", bound=PackageRow)
 TABLES: dict[type, str] = {Clash: "clashes", Needs: "needs", KnownFault: "known_faults"}
 TABLES |= {FieldReport: "field_reports", Recipe: "recipes", CxxAbi: "cxx_abi", Api: "apis"}
+TABLES |= {CxxStandard: "cxx_standards"}
 _found: dict[tuple[type, str, str], tuple[PackageRow, ...]] = {}
 
 
@@ -137,6 +151,15 @@ def rows_for(kind: type[R], distribution: str, version: str) -> tuple[R, ...]:
         own = (row for row in all_rows(kind) if row.package == name)
         _found[key] = tuple(row for row in own if matches(version, row.versions))
     return _found[key]  # type: ignore[return-value]
+
+
+@cache
+def source_pattern(pattern: str) -> re.Pattern[str]:
+    """That of an `Api` or a port."""
+    inside = r"[^()]*"
+    for _ in range(_DEEPEST_BRACKETS):
+        inside = rf"(?:[^()]|\({inside}\))*"
+    return re.compile(pattern.replace("ARGUMENT", rf"(?:[^(),]|\({inside}\))*"))
 
 
 def calls_with_faults() -> list[str]:

@@ -79,6 +79,18 @@ class AbiFlag(Struct, frozen=True):
     """None for a command that compiles against a framework, and leaves it to the compiler."""
 
 
+class StandardFlag(Struct, frozen=True):
+    """A flag that sets the C++ standard, under which a package's header is compiled."""
+
+    location: Location
+    start: int
+    """Where the two characters of its year are, in the decoded file."""
+    standard: int
+    """The newest that its build names."""
+    package: str
+    included: Location
+
+
 class Switch(Struct, frozen=True, kw_only=True):
     """A variable whose default leaves the GPU code out of the build."""
 
@@ -184,6 +196,7 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     flag_groups: tuple[ArchFlagGroup, ...] = ()
     named: tuple[NamedTool, ...] = ()
     abi_flags: tuple[AbiFlag, ...] = ()
+    standards: tuple[StandardFlag, ...] = ()
     cxx11: bool | None = None
     """The C++ ABI of the installed framework, where it was read."""
     artifacts: tuple[BuildArtifact, ...] = ()

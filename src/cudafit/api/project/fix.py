@@ -22,6 +22,7 @@ from cudafit.model.report import Report
 from cudafit.model.text import Saved
 from cudafit.rules.project.artifacts import stale
 from cudafit.rules.project.flags import toolkit_at
+from cudafit.rules.project.standards import old_standards
 from cudafit.sources.project.builds import read_settings
 from cudafit.sources.project.tree import Tree
 
@@ -30,7 +31,8 @@ def project_fix(
     tree: Tree, languages: Mapping[str, str], env: Environment, project: Project
 ) -> ProjectFix:
     cuda, gpus = toolkit_to_use(env), capabilities(env.machine)
-    edits, left, root = [], [], tree.host.local(tree.root)
+    root = tree.host.local(tree.root)
+    texts, left = _with_newer_standards(tree, env, project)
     by_path: dict[str, list[ArchFlagGroup]] = defaultdict(list)
     for flag_group in project.flag_groups:
         by_path[flag_group.path].append(flag_group)
@@ -39,9 +41,7 @@ def project_fix(
     ]
     for path, language in languages.items():
         own = by_path[path]
-        data = tree.data(path)
-        saved = Saved.of(data)
-        new = saved.text
+        new = old = texts.get(path) or Saved.of(tree.data(path)).text
         for index, flag_group in enumerate(own):
             if not flag_group.flags or flag_group.role == "aside":
                 continue
@@ -53,8 +53,8 @@ def project_fix(
                 new = changed
             except Unsafe as why:
                 left.append(f"{flag_group} is left as it is: {why}.")
-        if new != saved.text:
-            edits.append(Edit(path, data, saved.alike(new)))
+        if new != old:
+            texts[path] = new
             fresh = read_settings(path, new, language).flag_groups
             own[: len(fresh)] = (
                 replace(a, flags=b.flags) for a, b in zip(own, fresh, strict=False)
@@ -63,7 +63,26 @@ def project_fix(
     artifacts = [s.artifact for s in stale(env, replace(project, flag_groups=tuple(flag_groups)))]
     left += (f"{p.path} is stale, but git tracks it, so it stays." for p in artifacts if p.tracked)
     moved = tuple(artifact.path for artifact in artifacts if not artifact.tracked)
+    datas = {path: tree.data(path) for path in texts}
+    edits = (Edit(path, data, Saved.of(data).alike(texts[path])) for path, data in datas.items())
     return ProjectFix(tuple(edits), moved, tuple(left))
+
+
+def _with_newer_standards(
+    tree: Tree, env: Environment, project: Project
+) -> tuple[dict[str, str], list[str]]:
+    """The texts of the files that change, and a line for each that cannot."""
+    texts: dict[str, str] = {}
+    left = []
+    for problem in old_standards(env, project):
+        for flag in problem.flags:
+            path = flag.location.path
+            if obstacle := obstacle_to_editing(tree.host.local(tree.root), path):
+                left.append(f"{flag.location} is left as it is: {obstacle}.")
+            else:
+                text = texts.get(path) or Saved.of(tree.data(path)).text
+                texts[path] = f"{text[: flag.start]}{problem.row.least}{text[flag.start + 2 :]}"
+    return texts, left
 
 
 def together(of_manifests: ProjectFix, of_builds: ProjectFix) -> ProjectFix:

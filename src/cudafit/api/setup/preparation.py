@@ -250,7 +250,7 @@ def _porting(tree: Tree, reader: ProjectReader, env: Environment, stack: Stack) 
     flags = project_fix(tree, reader.languages, there, project)
     found = port(tree, project, versions_of(stack), flags.edits)
     paths = tuple(each.path for each in flags.edits)
-    first = [("the GPU architectures get this GPU, and lose those that nvcc refuses", paths)]
+    first = [("nvcc's flags get this GPU, and lose what this nvcc refuses", paths)]
     reasons = (*(first if paths else ()), *found.reasons)
     return Porting(found.edits, reasons, (*flags.left, *found.left))
 

@@ -31,6 +31,7 @@ from cudafit.sources.project.needed_modules import central_modules, held_modules
 from cudafit.sources.project.other_devices import fixed_device
 from cudafit.sources.project.python_2 import is_python_3, old_syntax
 from cudafit.sources.project.reach import Reach
+from cudafit.sources.project.standards import standard_flags
 from cudafit.sources.project.tree import Tree
 from cudafit.sources.project.usage import Usage
 
@@ -89,6 +90,7 @@ def with_limits(project: Project, tree: Tree, usage: Usage) -> Project:
         gpu_calls=tuple(calls_for_later_gpus(tree, usage, reach)),
         faulty_calls=tuple(faulty_calls(tree, usage, reach)),
         risky_calls=tuple(risky_calls(tree, usage, reach)),
+        standards=tuple(standard_flags(tree, usage, reach, project)) if project.compiles else (),
         libraries=used,
         library_uses=tuple(use for use in uses if use.package in used),
         mixed_implementations=usage.mixed_implementations(),

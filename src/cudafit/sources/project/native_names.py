@@ -1,10 +1,10 @@
 """Finds the headers and names in a C++ or CUDA file that only some releases have."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
-from cudafit.catalog.facts import Api, apis
+from cudafit.catalog.facts import Api, apis, source_pattern
 from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.tree import line_at
 
@@ -24,6 +24,15 @@ def includes_in(text: str) -> list[str]:
     # No pattern has to cross what follows the last one, which is most of a file.
     last = text.rfind("include")
     return _INCLUDE.findall(text, 0, last + 400) if last >= 0 else []
+
+
+def plain_includes(text: str, defined: Collection[str]) -> Iterator[tuple[str, int]]:
+    """Each with its line, if an ordinary build for CUDA reads it."""
+    plain = blanked(text, "native")
+    left_out = [*_left_out(plain, defined)]
+    for found in _INCLUDE.finditer(plain):
+        if not any(start <= found.start() < end for start, end in left_out):
+            yield found[1], line_at(plain, found.start())
 
 
 @cache
@@ -50,8 +59,9 @@ def _spots(code: str) -> Iterator[tuple[int, str, Api]]:
             (m.start(), m[0], symbols[m[0]]) for m in pattern.finditer(code) if m[0] in symbols
         )
     for name, row in apis("pattern").items():
-        if row.sign in code:
-            yield from ((found.start(), name, row) for found in re.finditer(row.pattern, code))
+        if row.sign in code and not (row.unless_in_file and row.unless_in_file in code):
+            matches = source_pattern(row.pattern).finditer(code)
+            yield from ((found.start(), name, row) for found in matches)
     for struct in (struct for struct in _structs() if struct in code):
         variables = set(re.findall(rf"\b{struct}[ *&]+(\w+)", code))
         for found in re.finditer(r"(?<![\w.>])(\w+)(?:\[\w+\])?(?:\.|->)(\w+)", code):
@@ -87,7 +97,7 @@ def defines(text: str, name: str) -> bool:
     )
 
 
-def _left_out(plain: str) -> Iterator[tuple[int, int]]:
+def _left_out(plain: str, defined: Collection[str] = ()) -> Iterator[tuple[int, int]]:
     """The spans that a test of versions, or a switch that may be off, decides about."""
     opened: list[tuple[int, bool | None]] = []
     for found in _DIRECTIVE.finditer(plain):
@@ -96,7 +106,8 @@ def _left_out(plain: str) -> Iterator[tuple[int, int]]:
         if not holds:
             yield start, found.start()
         if kind == "if":
-            opened.append((found.start(), _holds(condition)))
+            is_set = re.sub(_DEFINED, "", condition, count=1).strip(" )") in defined
+            opened.append((found.start(), is_set or _holds(condition)))
         elif kind == "el":
             opened.append((found.start(), (holds is False and condition == "se") or None))
 

@@ -1,26 +1,17 @@
 """Rewrites what a port's pattern matches, outside comments. The layout stays."""
 
 import re
-from functools import cache
 
+from cudafit.catalog.facts import source_pattern
 from cudafit.catalog.ports import Language, Port
 from cudafit.sources.project.statements import blanked
 
-_DEEPEST = 4
 _INCLUDE_LINE = re.compile(r"(?m)^[ \t]*#[ \t]*(include|if|endif).*\n")
 _NATIVE_STRING = re.compile(r'(?m)^[ \t]*#[ \t]*include.*|("(?:\\.|[^"\\\n])*")')
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    inside = r"[^()]*"
-    for _ in range(_DEEPEST):
-        inside = rf"(?:[^()]|\({inside}\))*"
-    return re.compile(pattern.replace("ARGUMENT", rf"(?:[^(),]|\({inside}\))*"))
-
-
 def rewritten(text: str, row: Port, language: Language) -> str:
-    pattern = _compiled(row.pattern)
+    pattern = source_pattern(row.pattern)
     code = _code(text, language)
     matches = [*pattern.finditer(code)]
     if not (matches and re.match(row.in_files, code)):
