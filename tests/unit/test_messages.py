@@ -50,6 +50,7 @@ def test_a_row_is_sound_and_its_examples_lead_to_it(row):
     groups = {"gpu", "capability", "sm", "installed"}
     if row.raised_by:
         groups |= {"exception", "place", "module", "distribution", "repository", "caller", "callee"}
+        groups |= {"top"}
         groups |= {"library", "name", "since", "until", "imposed"}
     for pattern in patterns_of(row):
         assert any(text.first(pattern) for text in texts), f"no example for {pattern}"

@@ -155,3 +155,111 @@ def test_a_missing_name_leads_to_the_releases_that_have_it(text, words):
 def test_no_fix_installs_what_is_older_than_the_gpu(failure, useless):
     assert useless in first_fix(f"GTX 1080\n{failure}")
     assert useless not in first_fix(f"RTX 5090\n{failure}")
+
+
+def test_a_reported_crash_with_no_known_cause_is_no_verdict_on_the_environment():
+    output = "loading the model\n" * 6 + "Segmentation fault (core dumped)\n"
+    found = answer(report("A long grammar ends the server", output))
+    assert (found["verdict"], found["findings"][0]["code"]) == ("unknown", "run-failed")
+    assert found["findings"][0]["fixes"]
+    assert codes(f"2025-01-01 10:00:00 started\n{output}" * 12) == ["run-failed"]
+
+
+def test_what_the_environment_report_printed_is_not_the_trouble():
+    section = "### Environment\n\n```\n/bin/sh: 1: /usr/local/cuda/bin/nvcc: not found\n```\n"
+    assert codes(report("A request fails", OWN_FAULT) + section) == []
+    assert codes(report("It does not build", "nothing else\n" * 4) + section) == [
+        "toolkit-mismatch"
+    ]
+
+
+def test_a_routine_line_counts_under_a_title_about_speed_and_not_under_another():
+    banner = "system_info: n_threads = 4 / 8 | AVX = 1 | F16C = 1 | BLAS = 0 | SSE3 = 1 |\n" * 6
+    gpu = "\nMy GPU is an RTX 3070.\n"
+    assert codes(report("The answers end early", banner) + gpu) == []
+    assert codes(report("The answers are slow", banner) + gpu) == ["cpu-only-build"]
+
+
+def test_a_forms_questions_are_not_the_writers():
+    error = "TypeError: run() missing 1 required positional argument: 'rows'\n" + "more\n" * 4
+    form, own = "1. Which TRL version do you use? The newest.\n", "Which TRL version do you use?\n"
+    assert codes(report("A request fails", error) + form) == []
+    assert codes(report("A request fails", error) + own) == ["package-mismatch"]
+
+
+def test_memory_taken_on_the_gpu_refutes_that_it_is_not_found():
+    taken = "load_tensors: CUDA0 model buffer size = 4000.00 MiB\n" * 6
+    assert codes(report("llama.cpp does not use my GPU", taken)) == []
+    assert codes(report("llama.cpp does not use my GPU", "started\n" * 6)) == ["cpu-only-build"]
+
+
+def test_a_clash_of_other_packages_does_not_account_for_an_exception():
+    listing = A100.replace("2.5.1+cu124", "2.1.2+cu121") + "torchaudio==2.1.0+cu118\n"
+    frames = "".join(f'  File "{SITE}/{each}/a.py", line 1, in f\n' for each in ("app", "hub"))
+    error = "TypeError: Info.__init__() got an unexpected keyword argument 'sharded'\n"
+    text = report(
+        "It fails after a fresh install",
+        listing,
+        f"Traceback (most recent call last):\n{frames}{error}",
+    )
+    assert "--upgrade app hub" in first_fix(text)
+
+
+def test_a_call_that_torch_only_passes_on_is_not_blamed_on_torch():
+    steps = (("trainer", "step"), ("adapters", "forward"), ("torch", "_call_impl"))
+    frames = "".join(f'  File "{SITE}/{name}/a.py", line 1, in {call}\n' for name, call in steps)
+    error = "TypeError: forward() got an unexpected keyword argument 'rows'\n"
+    assert "--upgrade trainer adapters" in first_fix(
+        f"Traceback (most recent call last):\n{frames}{error}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (
+            "RTX 3090\nInternalError (see above for traceback): Blas GEMM launch failed",
+            "gpu-too-new",
+        ),
+        (
+            "It cannot find c10_cuda.dll, though that is there.\nOSError: [WinError 126] The "
+            'specified module could not be found. Error loading "D:\\torch\\lib\\c10_cuda.dll" '
+            "or one of its dependencies.",
+            "cuda-library-missing",
+        ),
+        (
+            "My job hangs on an A100 with TensorFlow 2.2 and CUDA 10.1.\n"
+            "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2021-09-15T11:31:38 ***",
+            "gpu-too-new",
+        ),
+    ],
+)
+def test_a_second_line_decides_the_cause(text, code):
+    assert codes(text)[:1] == [code]
+
+
+def test_a_class_that_is_younger_than_a_name_does_not_miss_it_for_its_age():
+    found = answer("AttributeError: 'Gemma3Config' object has no attribute 'vocab_size'")
+    assert not any("vocab_size" in each["summary"] for each in found["findings"])
+
+
+def test_a_title_that_quotes_the_error_does_not_hide_its_traceback():
+    error = "ModuleNotFoundError: No module named 'torch._six'\n"
+    frame = f'  File "{SITE}/deepspeed/runtime/utils.py", line 18, in <module>\n'
+    traceback = (
+        f"Traceback (most recent call last):\n{frame}    from torch._six import inf\n{error}"
+    )
+    assert first_fix(report(error.strip(), traceback)) == first_fix(report("Help", traceback))
+    assert "deepspeed" in first_fix(report("Help", traceback))
+
+
+def test_only_xla_is_sent_to_libdevice():
+    assert codes("INFO torch.ops JIT compilation failed in 0.0s; using fallback path") == []
+    assert codes("UnknownError: JIT compilation failed. [Op:Sqrt]") == ["jit-toolchain"]
+
+
+def test_a_fault_in_a_source_line_gets_no_guess_at_the_toolkit():
+    found = answer(
+        'The CUDA build fails, can I fix it?\nmain.cu(9): error: identifier "rows" is undefined'
+    )
+    assert (found["verdict"], len(found["unrecognised"])) == ("unknown", 1)

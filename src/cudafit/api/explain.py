@@ -104,7 +104,7 @@ def explained(
         unknown = ()
     if _failed(report):
         unknown, report = (), _to_the_point(report)
-    elif unknown and report.verdict == "fits":
+    elif (unknown or (env.run and env.run.failure)) and report.verdict == "fits":
         gap = Gap("The text has an error that cudafit does not know.", "program")
         report = evaluate(replace(env, gaps=(*env.gaps, gap)))
     others = tuple(

@@ -38,6 +38,7 @@ Raiser = Literal[
     "own-code",
     "own-call",
     "missing-module",
+    "missing-part",
     "changed-interface",
     "broken-package",
     "other-release",

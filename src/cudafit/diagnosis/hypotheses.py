@@ -102,12 +102,20 @@ def _is_beside_the_point(env: Environment, hypothesis: Hypothesis) -> bool:
     match, message = hypothesis.match, hypothesis.message
     if env.has_match("proposal") and (match.is_clue or match.is_paraphrase):
         return True
+    # What a program printed beats what a person says.
+    if (match.is_clue or match.is_paraphrase) and message.name in _refuted(env):
+        return True
     # Far down in a long report, a word such as "build" or "version" is not its topic.
     if message.is_last_resort and env.run and env.run.has_other_topic and message.symptoms:
         return True
     # Other makers' runtimes borrow CUDA's names and messages.
     is_loose = hypothesis.is_vague or match.is_paraphrase or message.kind == "warning"
     return env.has_match("other-accelerator") and is_loose and hypothesis.code not in _OF_ANY_DEVICE
+
+
+def _refuted(env: Environment) -> set[str]:
+    printed = (message_named(match.name) for match in env.log_matches)
+    return {name for message in printed if message.kind == "context" for name in message.hides}
 
 
 def causes_that_hold(env: Environment, match: LogMatch) -> list[Cause]:

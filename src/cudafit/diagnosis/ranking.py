@@ -213,12 +213,8 @@ def _accounts_for(finding: Finding, hypothesis: Hypothesis) -> bool:
         return True
     if finding.code in NO_FAULT or (cause.code in NO_FAULT and message.kind != "vague"):
         return False
-    if finding.code == "package-mismatch":
-        # Of the many pairs that may clash, only one that the message is about will do.
-        other = problem.other.name if isinstance(problem, PairProblem) else None
-        line = (hypothesis.match.evidence.quotation or "").lower()
-        if other is None or not (other in message.packages or other in line):
-            return False
+    if _is_another_clash(finding, hypothesis):
+        return False
     codes = message.codes
     if finding.severity != "error":
         foreseen = finding.layer == "libraries" and finding.confidence == "likely"
@@ -226,7 +222,16 @@ def _accounts_for(finding: Finding, hypothesis: Hypothesis) -> bool:
         return is_covered or finding.code == cause.code
     if library_stem(hypothesis.match.value("missing") or "") not in (None, "cuda", "nvml"):
         codes |= {"cuda-library-missing", "cudnn-mismatch"}
-    return any(each.code in codes for each in finding.family)
+    own = (each for each in finding.family if not _is_another_clash(each, hypothesis))
+    return any(each.code in codes for each in own)
+
+
+def _is_another_clash(finding: Finding, hypothesis: Hypothesis) -> bool:
+    """Of the many pairs that may clash, only one that the message is about accounts for it."""
+    other = finding.problem.other.name if isinstance(finding.problem, PairProblem) else None
+    line = (hypothesis.match.evidence.quotation or "").lower()
+    is_meant = other and (other in hypothesis.message.packages or other in line)
+    return finding.code == "package-mismatch" and not is_meant
 
 
 def _nearest(root: Finding, hypothesis: Hypothesis) -> Finding:
@@ -248,6 +253,8 @@ def _with_line(finding: Finding, match: LogMatch) -> Finding:
 
 def _confirmed(env: Environment, finding: Finding, hypothesis: Hypothesis) -> Finding:
     """The message shows that what the rules predicted did happen."""
+    if hypothesis.match.standing == "aside" and env.run and env.run.has_other_topic:
+        finding = finding if finding.code in _OF_THE_GPU else _as_a_warning(finding)
     is_doubtful = is_guessed(env, finding.subject) or finding.confidence == "possible"
     severity: Severity = "error" if hypothesis.is_fatal else finding.severity
     confidence = "likely" if is_doubtful else finding.confidence
@@ -263,7 +270,9 @@ def _by_message(env: Environment, hypothesis: Hypothesis, is_first: bool) -> Fin
         others = []
     leader = Finding.of(LoggedFailure(match, first), env)
     question = Fix(fill_in(message.ask, env, match), commands(message.ask_commands, env, match))
-    is_error = hypothesis.is_fatal and first.code not in NO_FAULT
+    # That a program crashed, which its writer knows, says nothing against the environment.
+    is_a_bare_crash = first.code == "run-failed" and env.run and env.run.is_reported
+    is_error = hypothesis.is_fatal and first.code not in NO_FAULT and not is_a_bare_crash
     is_open = hypothesis.is_vague or len(message.cause) > 1
     return replace(
         leader,

@@ -18,6 +18,8 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """Those that the failure's traceback passes through, the innermost first."""
     bystanders: tuple[str, ...] = ()
     """Packages that the text lists or mentions, and that have no part in its trouble."""
+    is_reported: bool = False
+    """A person wrote around the output."""
     has_other_topic: bool = False
     """It is in a report whose title speaks of neither a GPU nor an installation."""
 

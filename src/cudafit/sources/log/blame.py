@@ -65,10 +65,12 @@ def _readings(raised: Raised, is_log: bool) -> Iterator[tuple[Raiser, dict[str, 
         if is_installed and owner not in sys.stdlib_module_names and "circular" not in message:
             caller = next((f for f in reversed(frames) if f.package != owner), last)
             yield _out_of_step(caller.module, owner)
+        elif module and owner not in sys.stdlib_module_names:
+            yield "missing-part", {"module": module.rstrip("."), "top": owner}
     elif _OTHER_SIGNATURE.search(message) and last.package and not _is_called_by_own(raised):
-        others = (f.package for f in reversed(frames) if f.package and f.package != last.package)
-        if other := next(others, None):
-            yield _out_of_step(other, last.package)
+        callers = (f.package for f in reversed(frames) if f.package and not f.is_a_relay)
+        if len(packages := [*dict.fromkeys(callers)]) > 1:
+            yield _out_of_step(packages[1], packages[0])
     is_importing = any(frame.package and frame.function == "<module>" for frame in frames)
     is_drift = raised.name == "NameError" or (is_importing and raised.name in _OF_INTERFACES)
     if is_drift and last.package:
@@ -95,8 +97,8 @@ def _without_paths(message: str) -> str:
 
 
 def _is_called_by_own(raised: Raised) -> bool:
-    inner = raised.frames[-1].package
-    return next((f.is_own for f in reversed(raised.frames) if f.package != inner), True)
+    frames = [frame for frame in reversed(raised.frames) if not frame.is_a_relay]
+    return next((f.is_own for f in frames if f.package != frames[0].package), True)
 
 
 def _out_of_step(caller: str | None, callee: str) -> tuple[Raiser, dict[str, str]]:

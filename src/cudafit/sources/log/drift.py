@@ -39,8 +39,6 @@ _TOO_MANY_ARGUMENTS = (
     r"\b((?-i:[A-Z])\w{7,})\.(\w+)\(\) takes (?:from \d+ to )?\d+ positional arguments? but"
 )
 _LOADS_A_MODEL = r"\.load\(|pickle|\bload\w* (?:\w+ ){0,3}(?:checkpoint|saved model)|\.pth\b"
-# These only pass a call or a look-up on.
-_RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _MOST_LINES, _SHORTEST_TELLING_NAME, _MOST_SHARING = 5, 8, 3
 _MOST_IMPORTS = 20
 
@@ -112,7 +110,7 @@ def import_of_other_release(text: Text) -> LogMatch | None:
 
 def _caller(frames: tuple[Frame, ...]) -> str | None:
     own = (frame for frame in reversed(frames) if frame.is_own or frame.package)
-    frame = next((each for each in own if not _RELAYS.fullmatch(each.function)), None)
+    frame = next((each for each in own if not each.is_a_relay), None)
     if frame is None or frame.package is None:
         return frame and ""
     return distribution_in_log(frame.package) or normalised(frame.package)
@@ -205,10 +203,21 @@ def _may_be_a_base(span: Span, owner: str) -> bool:
     return bool(is_kin or history.is_base_class(span.distribution, span.owner))
 
 
+def _came_after(span: Span, owner: str) -> bool:
+    """Whether some release has the class, and not yet the name."""
+    born = [each.since for each in history.spans_of(span.distribution, owner)]
+    is_younger = born and all(
+        each and not Version(each) < Version(span.since or "0") for each in born
+    )
+    return bool(span.since) and not is_younger
+
+
 def _in_object(owner: str, name: str, clues: _Clues) -> Iterator[_Wanted]:
     spans = [span for each in clues.libraries() for span in history.spans_of(each, name)]
     own = [*_of_class(owner, spans)]
-    inherited = (span for span in spans if _may_be_a_base(span, owner))
+    # What every release of a base class has is missed only by a class that is not built on it.
+    changed = (span for span in spans if span.until or _came_after(span, owner))
+    inherited = (span for span in changed if _may_be_a_base(span, owner))
     is_builtin = owner == "NoneType" or owner.islower() or owner == "Namespace"
     # A name that many libraries override comes from a class that they all build on.
     is_distinct = name.count("_") > 1 and len({s.distribution for s in spans}) <= _MOST_SHARING
@@ -252,7 +261,7 @@ def _in_call(owner: str | None, function: str, name: str, clues: _Clues) -> Iter
             yield from (_Wanted(span, name, True) for span in _earliest(own) if span.since)
         elif _is_an_override(library, owner, function, clues):
             yield from (_Wanted(s, name, True) for s in _earliest(alike or spans) if s.since)
-        elif len({(span.since, span.until) for span in alike}) == 1:
+        elif (homes or not owner) and len({(span.since, span.until) for span in alike}) == 1:
             yield _Wanted(alike[0], name)
 
 

@@ -48,6 +48,8 @@ _ADVICE = re.compile(
 _NO_COMPLAINT = r"\b(?:if|whether) (?:\w+ ){0,2}$|\S +# |^#\w|\bI(?: a|')m $"
 # What a writer lists as possible ways out has not been done.
 _OPTION = re.compile(r"(?:[-*] |\d\. |Should I ).*\? *$")
+# An issue form's boxes, hints and numbered questions are not the writer's words.
+_FORM = re.compile(r" *(?:[-*] \[[ xX]\] .*|<!--.*|\d\d?\. [^?]*\?)")
 # A symptom that is only supposed is no clue.
 _SUPPOSED = re.compile(
     rf"{_ADVICE.pattern}|{_NO_COMPLAINT}"
@@ -115,9 +117,16 @@ def _is_only_supposed(row: Signature, hit: Hit) -> bool:
     before = hit.before(80)
     is_loose = row.is_paraphrase and row.message.kind != "context"
     is_asked = hit.voice == "said" and row.message.kind == "context" and _OPTION.match(hit.line)
+    if row.is_paraphrase and _is_in_a_form(hit):
+        return True
     return bool(
         _ADVICE.search(before) or is_asked or (is_loose and re.search(_NO_COMPLAINT, before, re.I))
     )
+
+
+def _is_in_a_form(hit: Hit) -> bool:
+    form = _FORM.match(hit.line[:1000])
+    return bool(form and len(hit.before(1000)) < form.end())
 
 
 def _likely(rows: _Rows, text: Text, said: Text) -> Iterator[Signature]:
@@ -142,6 +151,7 @@ def with_clues(text: Text, messages: Messages) -> Messages:
     for row in _likely(clues, text, said):
         hits = (said if row.is_paraphrase else text).find(row.pattern, _MOST_OF_A_ROW)
         real = (h for h in hits if h.number not in known and not _SUPPOSED.search(h.before(80)))
+        real = (hit for hit in real if not _is_in_a_form(hit))
         if row.message.name not in found and (hit := next(real, None)):
             found.add(row.message.name)
             more.append(LogMatch(row.message.name, hit.evidence(), _values(hit), is_clue=True))
@@ -179,7 +189,16 @@ def _most_specific(matches: list[_Match]) -> list[_Match]:
         overlaps = (min(end, hit.end) - max(start, hit.start) for hit in hits)
         if match.message.kind != "context" and max(overlaps, default=0) <= (end - start) / 2:
             taken.append(match)
-    return kept + taken
+    # A title quotes only the general part of an error that stands further down in full.
+    end = max((match.hit.end for match in taken if _is_a_title(match.hit)), default=0)
+    below = (m for m in matches if not _is_a_title(m.hit) and m.hit.start >= end)
+    outdone = {match.message.name for match in below}
+    outdone -= {match.message.name for match in taken if not _is_a_title(match.hit)}
+    return kept + [m for m in taken if not (_is_a_title(m.hit) and m.message.name in outdone)]
+
+
+def _is_a_title(hit: Hit) -> bool:
+    return hit.number == 1
 
 
 def _strength(message: Message) -> int:

@@ -28,7 +28,7 @@ from cudafit.sources.log.signs import (
     shows,
 )
 from cudafit.sources.log.structure import Kind
-from cudafit.sources.log.subject import without_mere_states
+from cudafit.sources.log.subject import to_the_topic, without_mere_states
 from cudafit.sources.log.text import Text
 from cudafit.sources.log.tracebacks import Raised, exceptions_in
 
@@ -38,6 +38,8 @@ _STEPS_TO_SURVIVE = 3
 _ONE_FAILURE = 60
 # A compiler's or a kernel's own message stands just above the traceback.
 _LEAD_IN = 6
+# A quotation may be cut short, or run on into a question.
+_QUOTED = 50
 
 
 class Outcome(NamedTuple):
@@ -50,7 +52,7 @@ def read_outcome(
 ) -> Outcome:
     """`beside` is what the other files of the same run show, or its exit status."""
     output = text.only("printed", "said")
-    exceptions = list(exceptions_in(output))
+    exceptions = _without_quotations([*exceptions_in(output)])
     raised = _uncaught(exceptions)
     # A person would not paste an exception that did no harm, and a notebook keeps a failed cell.
     is_final = kind == "report" or is_notebook or beside.failure
@@ -98,6 +100,7 @@ def read_outcome(
     elif ending and not work:
         last = max(each.line or 0 for each in (ending, *messages.unknown))
         messages = with_clues(output.between(last - _LEAD_IN, last + 1), messages)
+    messages = to_the_topic(messages, output) if kind == "report" else messages
     frames = reversed(failure[0].frames) if failure else ()
     packages = tuple(dict.fromkeys(filter(None, (frame.package for frame in frames))))
     return Outcome(Run(gpu, listed_gpu, work, ending or beside.failure, packages), messages)
@@ -113,6 +116,12 @@ def _loose_mismatch(output: Text, failure: list[Raised], has_name: bool) -> LogM
 
 def _words(raised: Raised) -> str:
     return f"{raised.name}: {raised.message}"
+
+
+def _without_quotations(raised: list[Raised]) -> list[Raised]:
+    """A title often quotes an exception that the report goes on to show with its frames."""
+    whole = {_words(each)[:_QUOTED] for each in raised if each.frames}
+    return [each for each in raised if each.frames or _words(each)[:_QUOTED] not in whole]
 
 
 def _uncaught(raised: list[Raised]) -> list[Raised]:

@@ -13,6 +13,7 @@ from cudafit.catalog.specs import family_name, frameworks, spec_of
 from cudafit.model.log_match import LogMatch
 from cudafit.model.run import Run
 from cudafit.sources.log.facts import Fact, Trust
+from cudafit.sources.log.matching import Messages
 from cudafit.sources.log.own_words import own_words
 from cudafit.sources.log.text import Text
 
@@ -21,6 +22,11 @@ _OF_THE_STACK = re.compile(
     rf"(?i){_OF_A_GPU}|cpu|device|driver|install|import|compil|build|\bmake|setup|version|compatib|support"
     r"|dll|\.so\b|librar|environment|\b[1-5]0[5-9]0|\b[ahv]100|安装|编译|版本|环境"
 )
+# A program on the CPU is slow, so such a title may be about that.
+_OF_SPEED = re.compile(r"(?i)slow|speed|fast|perform|\btime|long|慢|速度")
+_HEADING = re.compile(r"#{2,4} \S")
+_OF_THE_ENVIRONMENT = re.compile(r"(?i)environment|system info|collect.env")
+_EXCEPTION = re.compile(r"(?:Error\w*|Exception|\berror): ")
 _ENTRY = r"^(?:\[\w+\] )?[\w.-]+(?:==|: +| {2,})\d+\.\d"
 _FEWEST_ENTRIES, _FEWEST_LINES_BELOW_A_TITLE = 8, 8
 
@@ -38,6 +44,36 @@ def without_mere_states(matches: tuple[LogMatch, ...], report: Text) -> tuple[Lo
     )
 
 
+def to_the_topic(messages: Messages, report: Text) -> Messages:
+    """Under a title about something else, what was printed in passing is not the trouble."""
+    title = _title(report)
+    if not title or _OF_THE_STACK.search(title):
+        return messages
+    first, listing = report.lines[0].number, set(_environment_lines(report))
+    # People also paste their error under the form's first heading.
+    errors = {each.line for each in messages.unknown}
+    listing = listing if errors - listing or not errors else set()
+
+    def judged(match: LogMatch) -> LogMatch:
+        message, line = message_named(match.name), match.evidence.line
+        is_state = message.is_a_state and not (match.is_paraphrase or _OF_SPEED.search(title))
+        is_listed = line in listing and not _EXCEPTION.search(match.evidence.text)
+        is_stray = bool(message.clues) and not messages.has_errors
+        is_open = line != first and message.kind != "context" and match.standing == "open"
+        is_aside = is_stray if match.is_clue else is_state or is_listed
+        return replace(match, standing="aside") if is_open and is_aside else match
+
+    return messages._replace(log_matches=tuple(map(judged, messages.log_matches)))
+
+
+def _environment_lines(report: Text) -> Iterator[int]:
+    is_inside = False
+    for line in report.lines:
+        if line.voice == "said" and _HEADING.match(line.text):
+            is_inside = bool(_OF_THE_ENVIRONMENT.search(line.text))
+        yield from [line.number] if is_inside else []
+
+
 def with_subject(run: Run, text: Text, facts: Sequence[Fact], is_report: bool) -> Run:
     title = _title(text) if is_report else ""
     bystanders = [*_other_frameworks(run, title)]
@@ -46,7 +82,9 @@ def with_subject(run: Run, text: Text, facts: Sequence[Fact], is_report: bool) -
     names = (fact.detail for fact in facts if fact.kind == "package")
     own = (name for name in dict.fromkeys(names) if {name, family_name(name)} & {*bystanders})
     has_other_topic = bool(title) and not _OF_THE_STACK.search(title)
-    return replace(run, bystanders=tuple(own), has_other_topic=has_other_topic)
+    return replace(
+        run, bystanders=tuple(own), is_reported=is_report, has_other_topic=has_other_topic
+    )
 
 
 def _title(report: Text) -> str:
@@ -78,6 +116,8 @@ def _only_listed(text: Text, facts: Sequence[Fact]) -> list[str]:
         return bool(rest.first(family_name(name).replace("-", "[-_ ]?")))
 
     # A program may use a framework only through a library, so one must be left to be at fault.
-    has_framework = any(is_named(spec.name) for spec in frameworks())
+    bases = {spec_of(name).builds_on for name in names if is_named(name)} - {None}
+    has_framework = bases or any(is_named(spec.name) for spec in frameworks())
     kinds = ("gpu", "framework") if has_framework else ("gpu",)
-    return [name for name in names if spec_of(name).kind in kinds and not is_named(name)]
+    idle = (name for name in names if spec_of(name).kind in kinds and not is_named(name))
+    return [name for name in idle if family_name(name) not in bases]

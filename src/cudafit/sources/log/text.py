@@ -33,6 +33,7 @@ _LOOK_ALIKES = {
 }
 _PLAIN = str.maketrans(_LOOK_ALIKES)
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'", "&nbsp;": " ", "&amp;": "&"}
+_STARTS_A_LINE = re.compile(r'\d{4}-\d\d-\d\d |\[|[IWEF]\d{4} |  File "|[A-Z][a-z]\w+Error: ')
 _NARROWEST_CONSOLE, _WIDEST_CONSOLE = 60, 320
 _LONGEST_QUOTE = 200
 
@@ -76,7 +77,7 @@ def unwrapped(lines: list[Line]) -> list[Line]:
         return lines
     joined = lines[:1]
     for line, continues in zip(lines[1:], full, strict=False):
-        if continues and not re.match(r"\d{4}-\d\d-\d\d |\[|[IWEF]\d{4} ", line.text):
+        if continues and not _STARTS_A_LINE.match(line.text):
             joined[-1] = Line(joined[-1].number, joined[-1].text + line.text)
         else:
             joined.append(line)

@@ -27,6 +27,7 @@ _LIBRARY = re.compile(r"(?:site|dist)-packages[/\\]+(?:[^/\\]+\.egg[/\\]+)?(\w+)
 _STANDARD = re.compile(
     r"(?i)[/\\]lib(?:64)?[/\\]+python\d|python[\w.-]*[/\\]+lib[/\\]|^<frozen|\.pyx$"
 )
+_RELAYS = re.compile(r"__getattr\w*|_(?:wrapped_)?call_impl|decorate\w*|wrap\w*|new_forward|inner")
 _SIGNS = (".py", "In", "<", "bove", "Orig", "Error: ")
 _TELL_BY_THEMSELVES = ("ModuleNotFoundError", "ImportError", "AttributeError")
 _MOST_LINES_BETWEEN = 40
@@ -52,6 +53,11 @@ class Frame(NamedTuple):
     @property
     def is_own(self) -> bool:
         return not (self.package or _STANDARD.search(self.path))
+
+    @property
+    def is_a_relay(self) -> bool:
+        """It only passes a call or a look-up on."""
+        return bool(_RELAYS.fullmatch(self.function))
 
     def __str__(self) -> str:
         name = re.split(r"[/\\]", self.path)[-1]
