@@ -263,3 +263,20 @@ def test_a_fault_in_a_source_line_gets_no_guess_at_the_toolkit():
         'The CUDA build fails, can I fix it?\nmain.cu(9): error: identifier "rows" is undefined'
     )
     assert (found["verdict"], len(found["unrecognised"])) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(
+    ("release", "code"), [("2.5.1", "arch-flag-mismatch"), ("2.9.0+cu128", "gpu-too-old")]
+)
+def test_a_missing_kernel_is_an_extensions_where_torch_has_the_gpu(release, code):
+    text = (
+        f"I have torch {release} on a V100.\nRuntimeError: CUDA error: no kernel image is available"
+    )
+    assert codes(text)[0] == code
+
+
+def test_a_models_own_code_is_not_the_writers():
+    frame = '  File "/c/modules/transformers_modules/m/modeling_m.py", line 9, in forward\n'
+    error = "AttributeError: 'NoneType' object has no attribute 'shape'\n"
+    text = f"Traceback (most recent call last):\n{frame}    n = past_key_values[0].shape\n{error}"
+    assert codes(text) == ["package-mismatch"] and "use_cache=False" in first_fix(text)
