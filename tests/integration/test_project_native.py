@@ -3,6 +3,8 @@
 import pytest
 from makers.repository import errors, examiner
 
+from cudafit.model.version import Version
+
 KERNEL = {"train.py": "", "main.cu": "__global__ void add() {}\n"}
 RECIPE = "all:\n\tnvcc $(FLAGS) main.cu\n"
 
@@ -53,3 +55,40 @@ def test_a_fallback_target_does_not_hide_the_native_one(examine, first, is_wrong
     text += 'set(CMAKE_CUDA_ARCHITECTURES "${ARCH}")\n'
     report = examine(KERNEL | {"CMakeLists.txt": text}, "T4")
     assert any(each.code == "arch-flag-mismatch" for each in report.findings) == is_wrong
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Makefile": "NVCC = nvcc\nall:\n\t$(NVCC) main.cu\n"},
+        {"CMakeLists.txt": "project(a CXX CUDA)\nadd_executable(a main.cu)\n"},
+        {"build.sh": "nvcc main.cu\n"},
+    ],
+)
+def test_nvccs_default_needs_a_driver_that_reads_its_ptx(examine, files, monkeypatch):
+    old = {"driver": "535.183.01", "cuda": Version("12.4")}
+    (error,) = errors(examine(KERNEL | files, **old))
+    assert error.code == "arch-flag-mismatch"
+    assert examine(KERNEL | files, cuda=Version("12.4")).verdict == "fits"
+    flags = "-gencode=arch=compute_80,code=sm_80"
+    assert error.fixes[0].commands == (f"export NVCC_APPEND_FLAGS={flags}",)
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", flags)
+    assert examine(KERNEL | files, **old).verdict == "fits"
+
+
+@pytest.mark.parametrize("flags", ["-arch=native", "$(GENCODE)"])
+def test_a_build_that_may_choose_its_target_does_not_get_the_default(examine, flags):
+    files = KERNEL | {"Makefile": f"FLAGS = {flags}\n{RECIPE}"}
+    assert errors(examine(files, driver="535.183.01", cuda=Version("12.4"))) == []
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("OpenCV", "fits"), ("FAISS", "unknown")])
+def test_a_package_that_cmake_requires_is_named(examine, name, verdict):
+    text = f"project(a CUDA)\nfind_package(Threads REQUIRED)\nfind_package({name} 1 REQUIRED)\n"
+    report = examine(KERNEL | {"CMakeLists.txt": text}, cuda=Version("12.4"))
+    assert report.verdict == verdict
+    assert any(f"requires {name}." in gap.text for gap in report.gaps)
+
+
+def test_kernels_without_a_build_file_are_named(examine):
+    assert any("main.cu" in gap.text for gap in examine(KERNEL).gaps if gap.decisive)

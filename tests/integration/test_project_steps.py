@@ -174,3 +174,14 @@ def test_a_call_with_a_known_fault_counts_in_a_branch(examine, files):
 def test_the_later_of_two_pythons_in_a_readme_is_taken(examine, words):
     readme = f"## Requirements\nPython {words}\n```\npip install torch\n```\n"
     assert examine({"README.md": readme}).environment.python.version.major == 3
+
+
+@pytest.mark.parametrize("line", ["numpy=1.26", "jax[cuda]>=version", "python 3.8"])
+def test_a_line_that_pip_cannot_read_stops_the_install(examine, line):
+    (error,) = errors(examine({"requirements.txt": f"torch==2.5.1\n{line}\n"}))
+    assert (error.code, error.evidence[0].line) == ("no-matching-wheel", 2)
+
+
+@pytest.mark.parametrize(("pin", "verdict"), [("atoms-torch", "unknown"), ("atoms", "broken")])
+def test_an_unread_pin_that_is_named_after_the_framework_may_hold_it_back(examine, pin, verdict):
+    assert examine({"requirements.txt": f"torch\n{pin}==0.5\n"}, "V100").verdict == verdict

@@ -9,12 +9,12 @@ from makers.snapshot import store
 
 
 def examiner(tmp_path):
-    def run(files, gpu="A100", **stated):
+    def run(files, gpu="A100", driver="580.65.06", **stated):
         for name, text in {"train.py": "import torch\n", **files}.items():
             write(tmp_path / "repo" / name, text)
         nowhere = store(tmp_path / "empty.json", Environment())
         there = MachineOverrides(
-            (gpu,), Version("580.65.06"), "linux", "x86_64", snapshot=nowhere, **stated
+            (gpu,), Version(driver), "linux", "x86_64", snapshot=nowhere, **stated
         )
         return project(str(tmp_path / "repo"), there).report
 

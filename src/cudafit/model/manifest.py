@@ -65,6 +65,8 @@ class Manifest(Struct, frozen=True):
     dropped: tuple[Requirement, ...] = ()
     """Those that its installer passes over in silence."""
     aside: bool = False
+    invalid: tuple[Location, ...] = ()
+    """The lines of a requirements file that are not in pip's syntax."""
 
     @property
     def requirements(self) -> tuple[Requirement, ...]:
@@ -121,6 +123,7 @@ class Installation(Struct, frozen=True, kw_only=True):
     dropped: tuple[Requirement, ...] = ()
     dead_addresses: tuple[Location, ...] = ()
     """Those in a protocol that their host no longer serves. `addresses` has them mended."""
+    invalid_lines: tuple[Location, ...] = ()
     doubts: tuple[str, ...] = ()
     """What was not understood."""
 

@@ -14,6 +14,8 @@ from cudafit.model.version import Version
 
 THIS_PROJECT = "this project"
 """What messages call the code that the project compiles."""
+NVCC_ADDITIONS = "NVCC_APPEND_FLAGS"
+"""The variable whose flags nvcc adds to every command line."""
 Form = Literal["item", "arch", "value", "fixed"]
 """One of a list; a lone -arch, which -gencode may follow; room for one target; not editable."""
 
@@ -194,6 +196,14 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     has_borrowed_tools: bool = False
     """The machine is a described one, and this machine's tools stand in for its own."""
     flag_groups: tuple[ArchFlagGroup, ...] = ()
+    default_target: Location | None = None
+    """Where the main build takes up nvcc, if it leaves the architecture to that."""
+    targets_in_shell: Fatbins | None = None
+    """What the variables that nvcc itself reads add to every compilation."""
+    required_packages: tuple[Location, ...] = ()
+    """Each text names a package that the main build looks for on the machine."""
+    unbuilt_kernel: str | None = None
+    """A .cu file, in a project that is not seen to compile any."""
     named: tuple[NamedTool, ...] = ()
     abi_flags: tuple[AbiFlag, ...] = ()
     standards: tuple[StandardFlag, ...] = ()

@@ -1,5 +1,6 @@
 """What an environment would be after an action, so that the rules can be asked again."""
 
+import re
 from collections.abc import Callable
 from typing import Literal
 
@@ -27,6 +28,7 @@ from cudafit.model.package import (
     base_name,
     folder_name,
 )
+from cudafit.model.project import NVCC_ADDITIONS
 from cudafit.model.ranges import exact_version, matches
 from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
@@ -52,6 +54,9 @@ def after_action(env: Environment, action: Action) -> Environment:
         return _with_builds(env, lambda build: _preferring(build, is_loaded), action.package)
     if isinstance(action, EditFile):
         raise ValueError("the result of an edit is known only by reading the project again")
+    if env.project and action.name == NVCC_ADDITIONS:
+        added = Fatbins(tuple(re.findall(r"sm_\d+", "".join(action.first))))
+        return replace(env, project=replace(env.project, targets_in_shell=added))
     if action.first:
         first = action.first
         return _with_builds(env, lambda b: _preferring(b, lambda c: folder_name(c.path) in first))

@@ -17,6 +17,7 @@ from cudafit.rules.project.installation import (
     BuildNeedsItsIndex,
     BuildsBeforeItsFramework,
     DriverBelowRequirement,
+    LinesAreInvalid,
     SectionsAreDropped,
 )
 from cudafit.sources.project.manifests.pixi import DRIVER
@@ -26,6 +27,7 @@ def of_lines(written: Written, way: Installation) -> Iterator[Problem]:
     machine = written.environment.machine
     cuda, pinned = driver_cuda_version(machine), set()
     yield from map(AddressIsDead, way.dead_addresses)
+    yield from [LinesAreInvalid(way.invalid_lines)] if way.invalid_lines else []
     if way.dropped:
         is_needed = any(spec_of(each.name).has_gpu_code for each in way.dropped)
         yield SectionsAreDropped(way.dropped, "error" if is_needed else "warning")

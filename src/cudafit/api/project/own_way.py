@@ -120,14 +120,17 @@ def judge_own_way(env: Environment, project: Project, way: Installation, target:
 
 
 def _unless_held(project: Project, found: OwnWay) -> OwnWay:
-    """If only other packages bring the framework, one whose requirements are unknown may cap it."""
+    """A pinned package whose requirements are unknown may cap the framework."""
     name, own = next(iter(project.frameworks), ""), found.written.choice.dependencies
     asked = found.written.asked.get(name, ())
     is_open = asked and all(matches("999", each.requirement.specifier) for each in asked)
-    is_listed = any(family_name(d.name) == name or d.channels or d.sites for d in own)
+    is_listed = any(family_name(d.name) == name for d in own)
     capped = (d.requirement for d in own if not matches("999", d.requirement.specifier))
     unread = (r for r in capped if r.name not in MACHINE and not is_known_distribution(r.name))
-    holder = next(unread, None) if is_open and not is_listed else None
+    # Beside a listed framework, only a package that is named after it is likely to be tied to it.
+    unread = (each for each in unread if not is_listed or name in each.name.split("-"))
+    is_plain = not any(each.channels or each.sites for each in own)
+    holder = next(unread, None) if is_open and is_plain else None
     if holder is None:
         return found
     text = f"The newest {name} does not work here. Whether a package such as {holder.name} holds "

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Literal
 
 from cudafit.catalog.tables import Row, load
+from cudafit.model.code import Fatbins
 from cudafit.model.version import Version
 
 # From this major on, a driver runs every minor release of the major that it supports.
@@ -64,6 +65,17 @@ class Toolkit(Row, frozen=True, kw_only=True):
 
 def _for_os(os: str, linux: Version | None, windows: Version | None) -> Version | None:
     return {"linux": linux, "windows": windows, "wsl": windows}.get(os)
+
+
+class _DefaultTarget(Row, frozen=True, kw_only=True):
+    major: int
+    target: str
+
+
+def default_target(cuda: Version) -> Fatbins | None:
+    """What that nvcc embeds when no flag names an architecture."""
+    rows = (row for row in load("default_targets", _DefaultTarget) if row.major == cuda.major)
+    return next((Fatbins((f"sm_{row.target}",), (f"compute_{row.target}",)) for row in rows), None)
 
 
 def architectures() -> tuple[Architecture, ...]:

@@ -1,6 +1,6 @@
 """What is wrong with a project's own way of installing, apart from the builds that it gives."""
 
-from cudafit.model.action import Fix
+from cudafit.model.action import EditFile, Fix
 from cudafit.model.credentials import without_credentials
 from cudafit.model.environment import Environment
 from cudafit.model.evidence import Location
@@ -65,6 +65,21 @@ class AddressIsDead(ProgramProblem, frozen=True):
             [self.line.fact(f"asks for {without_credentials(self.line.text)}")],
             "So installing the requirements fails.",
             [Fix("on that line, write `git+https://` in place of `git+git://` or `git://`")],
+        )
+
+
+class LinesAreInvalid(ProgramProblem, frozen=True):
+    lines: tuple[Location, ...]
+    code = "no-matching-wheel"
+
+    def describe(self, env: Environment) -> Description:
+        shown = self.lines[:_MOST_SHOWN]
+        edits = tuple(EditFile(each.path, each.line) for each in self.lines)
+        return Description(
+            f"pip cannot read {self.lines[0].path}",
+            [each.fact(f"has `{without_credentials(each.text)[:80]}`") for each in shown],
+            'So it stops with "Invalid requirement", and installs nothing.',
+            [Fix("write each such line as `name==version` or as the name alone", (), edits)],
         )
 
 

@@ -13,6 +13,7 @@ from cudafit.model.project import AbiFlag, NamedTool, Project
 from cudafit.model.version import Version
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import ProgramProblem, edits
+from cudafit.rules.project.default_target import default_target_problems
 from cudafit.rules.project.prerequisites import prerequisite_problems
 from cudafit.rules.project.standards import old_standards
 from cudafit.rules.project.switches import switch_problems
@@ -158,7 +159,7 @@ def named_tools_suit(env: Environment, project: Project) -> Outcomes:
         problems.append(NamedToolkitDiffers(others, wanted) if others else None)
     problems += [NamedCompilerMissing(compilers) if compilers else None, _abi(env, project)]
     problems += (*switch_problems(project), *prerequisite_problems(env, project))
-    problems += old_standards(env, project)
+    problems += (*old_standards(env, project), *default_target_problems(env, project))
     yield from failed_or_passed(problems)
 
 

@@ -11,6 +11,7 @@ from cudafit.model.evidence import Location
 from cudafit.model.project import ArchFlagGroup, BuildLine, NvccSearch, Project, Switch
 from cudafit.sources.project.build_lines import read_build_lines
 from cudafit.sources.project.builds import Settings, read_settings
+from cudafit.sources.project.defaults import default_target, required_packages
 from cudafit.sources.project.flags import is_too_much
 from cudafit.sources.project.headers import Headers
 from cudafit.sources.project.includes import Unit
@@ -104,6 +105,9 @@ class BuildFiles:
         lines = read_build_lines(tree, self._builders) if compiles else []
         main = self._main_builder(lines)
         unit = scripts.unit(main) if main and compiles else None
+        own_lines = [line for line in lines if line.builder == main]
+        # A framework gives its extensions their flags.
+        is_plain = not (at_run_time or any(self._extensions()))
         return Project(
             name=tree.host.name(tree.root) or "project",
             compiles=compiles,
@@ -115,6 +119,9 @@ class BuildFiles:
             nvcc_search=self._search(unit, at_run_time) if compiles else None,
             headers=self._headers.needed(tree.of("native")) if compiles else (),
             flag_groups=tuple(flag_groups),
+            default_target=default_target(unit, own_lines) if unit and is_plain else None,
+            required_packages=tuple(required_packages(unit)) if unit else (),
+            unbuilt_kernel=None if compiles else next(iter(tree.of("cuda")), None),
             named=tuple(dict.fromkeys(settings.named)),
             abi_flags=tuple(dict.fromkeys(settings.abi_flags)),
             empty_submodules=tuple(self._empty_submodules()),

@@ -12,14 +12,23 @@ from cudafit.model.api_use import ApiUse
 from cudafit.model.environment import Environment, Python
 from cudafit.model.evidence import Gap
 from cudafit.model.machine import Machine, MachineOverrides, Tool
-from cudafit.model.project import ArchFlagGroup, Flag, NamedTool, NvccSearch, Project
-from cudafit.sources.arch_flags import from_arch_list
+from cudafit.model.project import (
+    NVCC_ADDITIONS,
+    ArchFlagGroup,
+    Flag,
+    NamedTool,
+    NvccSearch,
+    Project,
+)
+from cudafit.sources.arch_flags import from_arch_list, from_nvcc
 from cudafit.sources.machine.overrides import apply_overrides
 from cudafit.sources.machine.toolchain import program
 from cudafit.sources.project.artifacts import framework_libraries, read_artifacts, read_cxx11
 from cudafit.sources.project.folder import ProjectReader
 from cudafit.sources.project.nvcc_search import missing_headers, searched
 from cudafit.sources.project.tree import Tree
+
+_NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", NVCC_ADDITIONS)
 
 
 def project_environment(
@@ -52,6 +61,7 @@ def project_environment(
         else (),
         artifacts=tuple(read_artifacts(tree, reader, env if overrides.snapshot is None else None)),
         flag_groups=tuple(_in_this_shell(host, p) if here else p for p in project.flag_groups),
+        targets_in_shell=from_nvcc(" ".join(host.variables.get(v, "") for v in _NVCC_VARIABLES)),
         cxx11=read_cxx11(host, libraries),
         uses=(*project.uses, *_uses_on_its_gpus(project, machine)),
     )
@@ -69,6 +79,7 @@ def project_environment(
     env = replace(env, machine=machine, python=python)
     gaps = (*env.gaps, *dict.fromkeys(tree.gaps), *_calls_beyond_its_gpus(project, machine))
     gaps += (*_libraries_not_stated(project, overrides),) if overrides.cuda else ()
+    gaps += (*_packages_not_looked_for(project),)
     return replace(env, project=project, compiling=project.compiles, gaps=gaps)
 
 
@@ -81,6 +92,17 @@ def _libraries_not_stated(project: Project, overrides: MachineOverrides) -> Iter
                 f"{header.location} includes {header.name}, and the toolkit has no {row.library}. "
             )
             yield Gap(f"{text}Whether that machine has it is not known.", "toolkit")
+
+
+def _packages_not_looked_for(project: Project) -> Iterator[Gap]:
+    """Only one with GPU code bears on the verdict."""
+    if not (own := project.required_packages):
+        return
+    names = [*dict.fromkeys(each.text for each in own)]
+    specs = (spec_of(name.lower()) for name in names)
+    is_decisive = any(s.has_gpu_code and s.name not in project.frameworks for s in specs)
+    text = f"{own[0].path} requires {', '.join(names)}. Whether CMake finds that was not checked."
+    yield Gap(text, "toolkit", None, is_decisive)
 
 
 def _uses_on_its_gpus(project: Project, machine: Machine) -> Iterator[ApiUse]:

@@ -90,6 +90,9 @@ def with_local_packages(
         left_out=tuple(dict.fromkeys(left_out)),
         dropped=tuple(requirement for each in used for requirement in each.dropped),
         dead_addresses=dead,
+        invalid_lines=tuple(
+            line for each in used if each.path == way.path for line in each.invalid
+        ),
         doubts=(*way.doubts, *doubts),
     )
 

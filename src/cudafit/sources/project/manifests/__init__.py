@@ -63,6 +63,7 @@ def read_manifest(listing: Listing) -> Manifest:
         frozenset(listing.locked_names),
         tuple(listing.dropped),
         is_side(path) or bool(_FOR_OTHERS.search(f"{named} {name}")),
+        tuple(listing.invalid) if kind == "requirements" else (),
     )
 
 

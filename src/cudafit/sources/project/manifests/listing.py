@@ -147,6 +147,7 @@ class Listing:
         self.left_out: list[Location] = []
         self.locked_names: set[str] = set()
         self.dropped: list[Requirement] = []
+        self.invalid: list[Location] = []
 
     def beside(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(posixpath.dirname(self.path), name))
@@ -183,6 +184,7 @@ class Listing:
         reader.add(self.path, lines)
         self.indexes += reader.indexes
         self.left_out += reader.invalid
+        self.invalid += reader.invalid
         named = (each for each in reader.requirements if not each.url)
         found = [*on_sites(dict.fromkeys(named), [each.text for each in reader.indexes])]
         by_url = ((r.origin, r.url, r.marker) for r in reader.requirements if r.url)
