@@ -92,3 +92,29 @@ def test_a_package_that_cmake_requires_is_named(examine, name, verdict):
 
 def test_kernels_without_a_build_file_are_named(examine):
     assert any("main.cu" in gap.text for gap in examine(KERNEL).gaps if gap.decisive)
+
+
+def test_a_build_for_another_makers_device_does_not_compile_the_kernels(examine):
+    files = {"train.py": "", "cuda/main.cu": "", "opencl/CMakeLists.txt": "project(a CXX)\n"}
+    assert examine(files, cuda=Version("12.4")).verdict == "unknown"
+    files["cuda/Makefile"] = "all:\n\tnvcc main.cu\n"
+    assert examine(files, cuda=Version("12.4")).verdict == "fits"
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("- GPU: NVIDIA compute capability 8.0+ (such as an A10)", "unknown"),
+        ("You need an NVIDIA Ampere GPU or newer.", "unknown"),
+        ("It requires a Hopper GPU.", "unknown"),
+        ("A GPU with [compute capability](https://example.org) >= 7.5", "unknown"),
+        ("CUDA, and a card of at least sm_80.", "unknown"),
+        ("A GPU of compute capability 6.0 or higher.", "fits"),
+        ("FlashAttention requires an Ampere GPU or newer.", "fits"),
+        ("An Ampere GPU or newer is recommended.", "fits"),
+        ("We measured it on an Ampere GPU.", "fits"),
+    ],
+)
+def test_a_readme_that_asks_for_a_later_gpu_rules_out_fits(examine, line, verdict):
+    files = KERNEL | {"Makefile": f"FLAGS = -arch=sm_70\n{RECIPE}", "README.md": f"# A\n{line}\n"}
+    assert examine(files, "V100", cuda=Version("12.4")).verdict == verdict

@@ -175,6 +175,8 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What its framework has come to treat differently. None if that was not looked for."""
     gpu_calls: tuple[tuple[Location, Version], ...] = ()
     """Each is a call that needs at least that compute capability."""
+    least_gpu: tuple[Location, Version] | None = None
+    """Where its README asks for at least that compute capability."""
     faulty_calls: tuple[Location, ...] = ()
     """Each text is how a call starts that meets a known fault of some builds."""
     risky_calls: tuple[ApiUse, ...] = ()

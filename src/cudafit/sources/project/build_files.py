@@ -29,6 +29,7 @@ _BUILDER = re.compile(
 )
 _COMPILES = re.compile(r"nvcc|NVCC|CXX|build_ext|\.sh\b|\.c|cmake|MAKE|(?m:^include )")
 COMPILES_CPP_AS_CUDA = re.compile(r"(?m)^[^#\n]*(?:\bLANGUAGE CUDA\b|\s-x[ =]cu\b)")
+_OF_CUDA = re.compile(r"(?i)cuda|nvcc|\.cu\b")
 _BUILD_WORDS = ("arch=", "-arch", "CUDA_ARCH", "CAPABILITIES", "CXX11_ABI=", "-architecture")
 _SETS_HOME = re.compile(r"""\bCUDA_(?:HOME|PATH)(?:=|["']\]\s*=[^=])""")
 _STARTS_PROGRAMS = re.compile(r"(?i)env|subprocess|popen|system|\brun\(|\bcall\(")
@@ -99,11 +100,12 @@ class BuildFiles:
             each for each in self._run_time_builds if each.names_gpu_source or has_kernels
         ]
         flag_groups = list(self._flag_groups(at_run_time))
-        compiles = (has_kernels and bool(self._builders)) or bool(at_run_time)
+        for_gpu = [path for path in self._builders if self._may_compile_kernels(path)]
+        compiles = (has_kernels and bool(for_gpu)) or bool(at_run_time)
         stated = (each for each in flag_groups if each.setting == "nvcc" and each.flags)
         compiles |= any(each.role == "main" and not is_side(each.path) for each in stated)
         lines = read_build_lines(tree, self._builders) if compiles else []
-        main = self._main_builder(lines)
+        main = self._main_builder(lines, for_gpu or [*self._builders])
         unit = scripts.unit(main) if main and compiles else None
         own_lines = [line for line in lines if line.builder == main]
         # A framework gives its extensions their flags.
@@ -134,7 +136,13 @@ class BuildFiles:
         kept.abi_flags.extend(each for each in found.abi_flags if not is_side(each.location.path))
         kept.devices.extend(each for each in found.devices if not is_side(each.path))
 
-    def _main_builder(self, lines: list[BuildLine]) -> str | None:
+    def _may_compile_kernels(self, builder: str) -> bool:
+        """A repository may hold the same program for several makers' devices, a folder each."""
+        folder = builder[: builder.rfind("/") + 1]
+        is_above = any(path.startswith(folder) for path in self._tree.of("cuda"))
+        return is_above or bool(_OF_CUDA.search(self._builders[builder]))
+
+    def _main_builder(self, lines: list[BuildLine], builders: list[str]) -> str | None:
         """The first that the README starts, or else the topmost."""
 
         def rank(path: str) -> tuple[int, int]:
@@ -142,8 +150,10 @@ class BuildFiles:
             kinds = ("setup.py", "makefile", "cmakelists")
             return path.count("/"), next((i for i, own in enumerate(kinds) if own in name), 3)
 
-        usual = sorted((path for path in self._builders if not is_side(path)), key=rank)
-        return next(iter([line.builder for line in lines] + usual), None)
+        usual = sorted((path for path in builders if not is_side(path)), key=rank)
+        return next(
+            iter([line.builder for line in lines if line.builder in builders] + usual), None
+        )
 
     def _switches(
         self, builder: str, unit: Unit | None, lines: list[BuildLine]

@@ -77,7 +77,7 @@ def project_environment(
     needs_headers = any(scripts) or project.run_time_builds
     python = env.python if needs_headers else replace(env.python, has_headers=None)
     env = replace(env, machine=machine, python=python)
-    gaps = (*env.gaps, *dict.fromkeys(tree.gaps), *_calls_beyond_its_gpus(project, machine))
+    gaps = (*env.gaps, *dict.fromkeys(tree.gaps), *_needs_beyond_its_gpus(project, machine))
     gaps += (*_libraries_not_stated(project, overrides),) if overrides.cuda else ()
     gaps += (*_packages_not_looked_for(project),)
     return replace(env, project=project, compiling=project.compiles, gaps=gaps)
@@ -116,9 +116,14 @@ def _uses_on_its_gpus(project: Project, machine: Machine) -> Iterator[ApiUse]:
             yield ApiUse(row.package, row.versions, (location,), row.instead, row.source)
 
 
-def _calls_beyond_its_gpus(project: Project, machine: Machine) -> Iterator[Gap]:
+def _needs_beyond_its_gpus(project: Project, machine: Machine) -> Iterator[Gap]:
+    own = [gpu.capability for gpu in machine.gpus or () if gpu.capability]
+    if project.least_gpu and own and max(own) < project.least_gpu[1]:
+        at, least = project.least_gpu
+        text = f"{at} asks for a GPU of compute capability {least} or later. "
+        yield Gap(f"{text}Whether the program runs on an older one is not known.", "program")
     for at, least in project.gpu_calls:
-        if any(gpu.capability and gpu.capability < least for gpu in machine.gpus or ()):
+        if any(each < least for each in own):
             text = f"{at} calls {at.text}, which needs compute capability {least}. "
             yield Gap(f"{text}Whether the program comes to that line is not known.", "program")
 

@@ -21,6 +21,7 @@ from cudafit.sources.project.containers import gpuless_services, read_stages
 from cudafit.sources.project.dependencies import with_installation
 from cudafit.sources.project.guidance import guides_to_framework
 from cudafit.sources.project.installation import own_installation, without_demos
+from cudafit.sources.project.least_gpu import least_gpu
 from cudafit.sources.project.limits import with_limits
 from cudafit.sources.project.locked_libraries import locked_libraries
 from cudafit.sources.project.manifests import read_manifests
@@ -127,6 +128,7 @@ class ProjectReader:
             project,
             manifests=tuple(manifests),
             stages=tuple(stages),
+            least_gpu=least_gpu(tree),
             gpuless_services=tuple(gpuless_services(tree, stages)),
         )
         manifests, commands = without_demos(manifests, commands)
