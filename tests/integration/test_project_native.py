@@ -118,3 +118,19 @@ def test_a_build_for_another_makers_device_does_not_compile_the_kernels(examine)
 def test_a_readme_that_asks_for_a_later_gpu_rules_out_fits(examine, line, verdict):
     files = KERNEL | {"Makefile": f"FLAGS = -arch=sm_70\n{RECIPE}", "README.md": f"# A\n{line}\n"}
     assert examine(files, "V100", cuda=Version("12.4")).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("flags", "verdict"),
+    [
+        ("-arch sm_80", "fits"),
+        ("-arch=sm_90", "broken"),
+        ("", "broken"),
+        ("-arch=sm_XX", "unknown"),
+    ],
+)
+def test_a_readmes_nvcc_line_is_the_build_of_a_project_without_one(examine, flags, verdict):
+    files = KERNEL | {"README.md": f"# A\n```\n$ nvcc -o main main.cu {flags}\n```\n"}
+    report = examine(files, driver="535.183.01", cuda=Version("12.4"))
+    assert report.verdict == verdict
+    assert all("sm_80" in str(each.fixes[0]) for each in errors(report))

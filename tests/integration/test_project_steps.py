@@ -185,3 +185,20 @@ def test_a_line_that_pip_cannot_read_stops_the_install(examine, line):
 @pytest.mark.parametrize(("pin", "verdict"), [("atoms-torch", "unknown"), ("atoms", "broken")])
 def test_an_unread_pin_that_is_named_after_the_framework_may_hold_it_back(examine, pin, verdict):
     assert examine({"requirements.txt": f"torch\n{pin}==0.5\n"}, "V100").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("command", "count"), [("python setup.py install", 1), ("pip install .", 0)]
+)
+def test_a_setup_script_takes_releases_that_an_old_python_cannot_use(examine, command, count):
+    script = "from setuptools import setup\nsetup(name='a', install_requires=['scipy', 'torch'])\n"
+    files = {"setup.py": script, "README.md": f"## Install\n`{command}`\n\nPython 3.6\n"}
+    found = errors(examine(files, "V100"))
+    assert [each.fixes[0].commands for each in found] == [("python -m pip install .",)] * count
+
+
+@pytest.mark.parametrize(("engine", "is_wrong"), [("ctranslate2\n", False), ("", True)])
+def test_a_runtime_for_the_cpu_is_meant_beside_another_engine(examine, engine, is_wrong):
+    files = {"train.py": "import onnxruntime\n", "requirements.txt": f"{engine}onnxruntime\n"}
+    found = errors(examine(files, cuda=Version("12.4")))
+    assert any(each.code == "cpu-only-build" for each in found) == is_wrong

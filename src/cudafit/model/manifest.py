@@ -123,6 +123,8 @@ class Installation(Struct, frozen=True, kw_only=True):
     dropped: tuple[Requirement, ...] = ()
     dead_addresses: tuple[Location, ...] = ()
     """Those in a protocol that their host no longer serves. `addresses` has them mended."""
+    setup_script_line: Location | None = None
+    """Where the README installs it by running setup.py, and in no other way."""
     invalid_lines: tuple[Location, ...] = ()
     doubts: tuple[str, ...] = ()
     """What was not understood."""

@@ -73,7 +73,7 @@ def has_gpu_software(env: Environment) -> Outcomes:
         yield Unknown("build", "The text names no known build of a GPU package.")
     elif env.project and (kernel := env.project.unbuilt_kernel):
         text = f"No build file is seen to compile {kernel}, so there are no flags to judge. "
-        yield Unknown("build", f"{text}`cudafit setup` builds a README's nvcc lines.")
+        yield Unknown("build", f"{text}`cudafit setup` builds each .cu file that has a main.")
     elif env.project:
         text = f"{env.project.name} has no CUDA code, and uses no GPU package that cudafit knows."
         yield Unknown("build", text)

@@ -7,6 +7,7 @@ from cudafit.model.evidence import Location
 from cudafit.model.manifest import Dependency
 from cudafit.model.problem import Description, Severity
 from cudafit.model.requirement import Requirement
+from cudafit.model.version import Version
 from cudafit.rules.phrases import declared, driver_fact, listed
 from cudafit.rules.project.code import ProgramProblem, asks_for
 
@@ -80,6 +81,25 @@ class LinesAreInvalid(ProgramProblem, frozen=True):
             [each.fact(f"has `{without_credentials(each.text)[:80]}`") for each in shown],
             'So it stops with "Invalid requirement", and installs nothing.',
             [Fix("write each such line as `name==version` or as the name alone", (), edits)],
+        )
+
+
+class SetupScriptTakesNewest(ProgramProblem, frozen=True):
+    line: Location
+    requirement: Requirement
+    newest: str
+    python: Version
+    code, confidence = "no-matching-wheel", "likely"
+
+    def describe(self, env: Environment) -> Description:
+        name = self.requirement.name
+        facts = [self.line.fact("installs by running setup.py"), asks_for(self.requirement)]
+        facts.append(declared(f"That takes {name} {self.newest}, whichever Python it is for."))
+        return Description(
+            f"setup.py itself fetches a {name} that is too new for Python {self.python}",
+            facts,
+            "So installing fails.",
+            [Fix("install with pip, in the project's folder", ("python -m pip install .",))],
         )
 
 

@@ -19,6 +19,7 @@ from cudafit.sources.project.nvcc_search import read_search
 from cudafit.sources.project.outputs import Outputs
 from cudafit.sources.project.run_time_builds import RunTimeBuild, run_time_builds
 from cudafit.sources.project.scripts import Scripts
+from cudafit.sources.project.stated_builds import stated_build
 from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.switches import given, may_have_switch, read_switches
 from cudafit.sources.project.tree import Tree, is_aside, is_side, line_at
@@ -104,12 +105,17 @@ class BuildFiles:
         compiles = (has_kernels and bool(for_gpu)) or bool(at_run_time)
         stated = (each for each in flag_groups if each.setting == "nvcc" and each.flags)
         compiles |= any(each.role == "main" and not is_side(each.path) for each in stated)
+        by_readme = None if compiles else stated_build(tree)
+        flag_groups += by_readme.flag_groups if by_readme else ()
         lines = read_build_lines(tree, self._builders) if compiles else []
         main = self._main_builder(lines, for_gpu or [*self._builders])
         unit = scripts.unit(main) if main and compiles else None
         own_lines = [line for line in lines if line.builder == main]
         # A framework gives its extensions their flags.
         is_plain = not (at_run_time or any(self._extensions()))
+        default = default_target(unit, own_lines) if unit and is_plain else None
+        if by_readme:
+            compiles, main, default = True, None, by_readme.default_target
         return Project(
             name=tree.host.name(tree.root) or "project",
             compiles=compiles,
@@ -121,7 +127,7 @@ class BuildFiles:
             nvcc_search=self._search(unit, at_run_time) if compiles else None,
             headers=self._headers.needed(tree.of("native")) if compiles else (),
             flag_groups=tuple(flag_groups),
-            default_target=default_target(unit, own_lines) if unit and is_plain else None,
+            default_target=default,
             required_packages=tuple(required_packages(unit)) if unit else (),
             unbuilt_kernel=None if compiles else next(iter(tree.of("cuda")), None),
             named=tuple(dict.fromkeys(settings.named)),

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cudafit.binary import elf
 from cudafit.catalog.specs import spec_of
 from cudafit.catalog.trials import turns
+from cudafit.model.evidence import Location
 from cudafit.model.manifest import Choice, Installation, Manifest
 from cudafit.model.progress import Progress, counted
 from cudafit.model.project import Project
@@ -142,6 +143,9 @@ class ProjectReader:
             doubts = (f"{each} also builds {each.text}, which was not judged." for each in others)
             gone = withdrawn_from(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
             way = replace(way, doubts=(*way.doubts, *doubts, *gone))
+            if way.path == "setup.py" and len(commands) == 1 and commands[0].runs_setup_script:
+                readme = next(path for path, text in texts.items() if readme_commands(path, text))
+                way = replace(way, setup_script_line=Location(readme, commands[0].line, ""))
             locked = locked_libraries(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
             project = replace(project, locked_libraries=locked)
         project = with_limits(with_installation(project, way, usage), tree, usage)

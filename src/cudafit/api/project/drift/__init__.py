@@ -10,7 +10,7 @@ from cudafit.api.project.drift.libraries import (
 from cudafit.api.project.drift.old_code import of_old_code
 from cudafit.api.project.drift.old_pins import of_old_pins, of_older_libraries
 from cudafit.api.project.drift.unstated import of_unstated_needs
-from cudafit.api.project.drift.wheels import of_pins_without_wheels
+from cudafit.api.project.drift.wheels import of_pins_without_wheels, of_setup_script
 from cudafit.model.manifest import Installation
 from cudafit.model.project import Project
 from cudafit.resolve.fresh import FreshInstall
@@ -33,6 +33,7 @@ def drift_of(project: Project, way: Installation, written: Written) -> Drift:
             *of_older_libraries(fresh, taken),
             *of_old_pins(fresh),
             *of_unstated_needs(fresh),
+            *of_setup_script(way, written, python),
         )
     )
     # A project's age says nothing more about a package for which a limit is already known.

@@ -5,11 +5,15 @@ from collections.abc import Iterable, Iterator
 from cudafit.api.project.drift.found import Drift, doubt
 from cudafit.catalog.libraries import wheel_spans
 from cudafit.model.machine import Machine
-from cudafit.model.manifest import Dependency
-from cudafit.model.ranges import matches, overlap
+from cudafit.model.manifest import Dependency, Installation
+from cudafit.model.ranges import matches, overlap, version_key
 from cudafit.model.requirement import Requirement
 from cudafit.model.version import Version
 from cudafit.resolve.written import Written
+from cudafit.rules.project.installation import SetupScriptTakesNewest
+
+# Later Pythons get a setuptools whose setup.py commands no longer install requirements that way.
+_LAST_WITH_EASY_INSTALL = Version("3.8")
 
 
 def _pins(dependencies: Iterable[Dependency], machine: Machine) -> list[Requirement]:
@@ -35,6 +39,19 @@ def pythons_with_wheels(dependencies: Iterable[Dependency], machine: Machine) ->
     every = [set(own) for pin in _pins([*dependencies], machine) if (own := _pythons_of(pin))]
     shared = set.intersection(*every) if every else set()
     return f">={min(shared)},<={max(shared)}" if shared else ""
+
+
+def of_setup_script(way: Installation, written: Written, python: Version) -> Iterator[Drift]:
+    """easy_install takes the newest release, whichever Pythons that is for."""
+    if way.setup_script_line is None or python.cut(2) > _LAST_WITH_EASY_INSTALL:
+        return
+    for each in (d.requirement for d in written.choice.dependencies if d.name in wheel_spans()):
+        spans = wheel_spans()[each.name].by_python
+        newest = max((own[-1][1] for own in spans.values()), key=version_key)
+        usable = spans.get(str(python.cut(2)), ())
+        if matches(newest, each.specifier) and usable and usable[-1][1] != newest:
+            yield Drift((SetupScriptTakesNewest(way.setup_script_line, each, newest, python),))
+            return
 
 
 def of_pins_without_wheels(written: Written, python: Version) -> Iterator[Drift]:
