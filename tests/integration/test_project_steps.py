@@ -202,3 +202,14 @@ def test_a_runtime_for_the_cpu_is_meant_beside_another_engine(examine, engine, i
     files = {"train.py": "import onnxruntime\n", "requirements.txt": f"{engine}onnxruntime\n"}
     found = errors(examine(files, cuda=Version("12.4")))
     assert any(each.code == "cpu-only-build" for each in found) == is_wrong
+
+
+def test_the_plan_of_a_library_has_what_its_files_install(tmp_path):
+    readme = "## Install\nOn cuDNN 8, the workaround is `pip install ctranslate2==4.4.0`.\n"
+    readme += '```\npip install "speech @ https://example.org/speech/master.tar.gz"\n```\n'
+    listed = '[project]\nname = "speech"\ndependencies = ["ctranslate2", "onnxruntime"]\n'
+    files = {"train.py": "import onnxruntime\n", "README.md": readme, "pyproject.toml": listed}
+    report = examiner(tmp_path)(files, cuda=Version("12.4"))
+    (engine,) = (each for each in report.environment.packages if each.build)
+    assert engine.name == "ctranslate2" and engine.version != "4.4.0"
+    assert report.environment.project.installation.addresses == ()

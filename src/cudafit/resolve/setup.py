@@ -47,10 +47,12 @@ def setup_for(
     others = (each for each in other_requirements(requirements) if each.name in installed)
     for pin in (*own, *others, *limits):
         pins[pin.name] = merge_requirements([pins[pin.name], pin]) if pin.name in pins else pin
-    variables: dict[str, SetVariable] = {}
+    # Folders inside the environment and outside it cannot share one edit.
+    variables: dict[tuple[str, bool], SetVariable] = {}
     for edit in (edit for choice in choices for edit in _variables(choice, target, python)):
-        earlier = variables[edit.name].first if edit.name in variables and not edit.option else ()
-        variables[edit.name] = replace(edit, first=tuple(dict.fromkeys(earlier + edit.first)))
+        key = edit.name, edit.inside
+        earlier = variables[key].first if key in variables and not edit.option else ()
+        variables[key] = replace(edit, first=tuple(dict.fromkeys(earlier + edit.first)))
     on_windows = choices if target.os == "windows" else ()
     builds = (each.package.build for each in on_windows if each.provider.kind == "extra")
     name, version = display_name(choices[0]) if choices else ("gpu", "")

@@ -38,6 +38,7 @@ from cudafit.rules.project.pins import (
     contradictory_pins,
     open_ended_pins,
 )
+from cudafit.sources.project.dependencies import is_a_helper
 
 _MOST_OTHER_MANIFESTS = 3
 
@@ -46,6 +47,7 @@ def pip_requirements(project: Project, target: Target) -> tuple[list[Requirement
     """Those for pip that apply on the target. Pins that contradict the code lose their ranges."""
     requirements = applicable((r for r in project.requirements if r.name not in MACHINE), target)
     requirements = [each for each in requirements if not _is_cpu_twin(each, requirements)]
+    requirements = [each for each in requirements if each not in _helpers(project)]
     contradictions = [*contradictory_pins(project, requirements)]
     names = {each.name for each in contradictions}
     pins = [pin for each in contradictions for pin in each.pins]
@@ -59,6 +61,11 @@ def _is_cpu_twin(one: Requirement, every: Requirements) -> bool:
     rows = (row for row in spec_of(one.name).cpu_only if row.when == "listed" and not row.versions)
     others = {r.name for r in every if package_name(r.name) == package_name(one.name)} - {one.name}
     return bool(others) and any(one.name in row.distributions for row in rows)
+
+
+def _helpers(project: Project) -> list[Requirement]:
+    """They stay as they are asked for, where the resolver would take a build for the GPU."""
+    return [each for each in project.requirements if is_a_helper(each.name, project.requirements)]
 
 
 def _loosened(requirements: Requirements, pins: Requirements) -> list[Requirement]:
@@ -274,4 +281,6 @@ def _with_notes(project: Project, plan: Plan) -> Plan:
     notes = [*project.installation.left_out] if project.installation else []
     indexes = (index for each in manifests for index in each.indexes if "/whl/" not in index.text)
     notes += (f"{index} names another index, which the plan does not use." for index in indexes)
-    return replace(plan, components=(*plan.components, *limits), gaps=(*plan.gaps, *notes))
+    setup = replace(plan.setup, pins=(*plan.setup.pins, *_helpers(project)))
+    components = (*plan.components, *limits)
+    return replace(plan, setup=setup, components=components, gaps=(*plan.gaps, *notes))

@@ -102,13 +102,13 @@ def frameworks_of(requirements: tuple[Requirement, ...], usage: Usage) -> tuple[
             counts[framework] += counts[spec.name] or spec.name in required
             required |= {framework} if spec.builds_on and spec.name in required else set()
     names = (spec.name for spec in frameworks() if spec.import_name)
-    names = (name for name in names if not _is_a_helper(name, requirements))
+    names = (name for name in names if not is_a_helper(name, requirements))
     ranked = sorted(names, key=lambda name: (-counts[name], name not in required))
     first = ranked[:1] if counts[ranked[0]] or ranked[0] in required else []
     return tuple(dict.fromkeys([*first, *(n for n in ranked if n in required and counts[n])]))
 
 
-def _is_a_helper(name: str, requirements: tuple[Requirement, ...]) -> bool:
+def is_a_helper(name: str, requirements: tuple[Requirement, ...]) -> bool:
     """Beside another engine for the GPU, a runtime's package for the CPU was chosen on purpose."""
     spec = spec_of(name)
     own = {each.name for each in requirements if family_name(each.name) == name}

@@ -29,6 +29,11 @@ _BUILDS_HERE = re.compile(r"setup\.py (?:install|develop|build)|pip3? install.* 
 _SETS = re.compile(r"(?m)^[ \t]{0,20}(?:export )?(\w{1,50})=(\S{1,200})[ \t]*$")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _FOR_WINDOWS = re.compile(r"(?i)\W*(?:on|for|if you are (?:on|using)) windows\b")
+# A command in such a sentence is for those who meet some trouble.
+_WAY_AROUND = re.compile(
+    r"(?i)work-?around|\bif you (?:\w+ )?"
+    r"(?:encounter|run into|get an? error|meet|have (?:any )?(?:trouble|issue|problem))"
+)
 _NEAR = 100
 """In lines."""
 _HEADING = re.compile(r"#+ ")
@@ -70,6 +75,8 @@ def readme_commands(path: str, text: str) -> list[Command]:
             lead = line if _FOR_WINDOWS.match(line) else ""
         is_wanted = bool(_ABOUT_NEEDS.search(heading) or re.search(r"(?i)start", heading))
         pieces = re.findall(r"`([^`]+)`", line) or [line]
+        if not is_fenced and _WAY_AROUND.search(line.partition("`pip")[0]) and "`" in line:
+            continue
         for piece in (
             pieces if _INSTALLS.search(line) and not _NOT_FOR_USERS.search(heading) else ()
         ):

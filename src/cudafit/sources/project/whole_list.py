@@ -58,6 +58,8 @@ def with_local_packages(
             left_out.append(not_carried(line))
             outside += [folder] if folder.startswith("..") else []
             absent += [line] if folder.endswith(".whl") and line.path == way.path else []
+    own = by_folder[""].name if "" in by_folder else None
+    addresses = [each for each in addresses if normalised(each.partition(" @ ")[0]) != own]
     names = (each.name for choice in way.choices[:1] for each in choice.dependencies)
     folders += (by_name[name] for name in names if name in by_name)
     for folder in folders:
