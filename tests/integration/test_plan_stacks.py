@@ -136,3 +136,10 @@ def test_a_frozen_list_of_faster_whisper_has_its_cpu_runtime_on_purpose():
     pins = ["ctranslate2==4.9.5", "faster-whisper==1.2.1", "onnxruntime==1.32.0"]
     text = "\n".join([*pins, *(f"{name}==1.0" for name in others)])
     assert cudafit.explain(text=text, gpu="A100", driver="535", os="linux").verdict == "fits"
+
+
+def test_a_toolkits_folder_is_not_put_inside_the_environment():
+    found = plan("ctranslate2==4.4.0", "onnxruntime-gpu", gpu="RTX 4090", cuda="12.4")
+    exports = [each for each in found.commands if each.startswith("export LD_LIBRARY_PATH")]
+    assert any("=/usr/local/cuda" in each for each in exports)
+    assert not any("//usr" in each for each in exports)

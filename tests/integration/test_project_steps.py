@@ -213,3 +213,15 @@ def test_the_plan_of_a_library_has_what_its_files_install(tmp_path):
     (engine,) = (each for each in report.environment.packages if each.build)
     assert engine.name == "ctranslate2" and engine.version != "4.4.0"
     assert report.environment.project.installation.addresses == ()
+
+
+@pytest.mark.parametrize(
+    ("prose", "verdict"),
+    [
+        ("We tested it with PyTorch 2.3.0.", "unknown"),
+        ("I have tested on:\n\n- PyTorch 2.3.0", "unknown"),
+        ("You need:\n\n- PyTorch 2.3.0", "broken"),
+    ],
+)
+def test_a_release_that_was_only_tested_does_not_bind_the_reader(examine, prose, verdict):
+    assert examine({"README.md": f"## Requirements\n{prose}\n"}, "RTX 5090").verdict == verdict

@@ -30,6 +30,8 @@ class Dependency(Struct, frozen=True):
     image maker's own build, of which no wheel exists."""
     is_built_apart: bool = False
     """A command names it without --no-build-isolation."""
+    is_only_tested: bool = False
+    """Prose says that the authors used this release, and not that no other will do."""
 
     @property
     def name(self) -> str:

@@ -30,7 +30,12 @@ from cudafit.resolve.request import Target, applicable, by_package
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import code_problems, unmet
 from cudafit.rules.project.imports import unlisted_imports
-from cudafit.rules.project.pins import InstalledDoesNotFit, NoReleaseFits, open_ended_pins
+from cudafit.rules.project.pins import (
+    InstalledDoesNotFit,
+    NoReleaseFits,
+    PinsDoNotFit,
+    open_ended_pins,
+)
 from cudafit.rules.project.tools import nvcc_not_known
 from cudafit.sources.project.dependencies import requirements_of
 
@@ -105,6 +110,9 @@ def _planned(
     plan, problems = plan_project(
         own, target, nvcc.version if nvcc and own.compiles else None, own_way
     )
+    problems, untested = (
+        _without_tested_releases(problems, own_way) if plan.setup else (problems, [])
+    )
     brought = {spec_of(each.name).import_name for each in own_way.written.environment.packages}
     unlisted, unseen = unlisted_imports(own, way, brought) if way.path else ([], [])
     problems += (*own_way.later_problems, *drift.problems, *unlisted)
@@ -127,9 +135,27 @@ def _planned(
         packages=plan.environment.packages,
         project=replace(own, is_planned=True, cxx11=None),
         assumed=(f"The packages are those {source}, and are not read from disk.", *own_way.assumed),
-        gaps=(*gaps, *own_way.gaps, *unjudged, *unseen, *drift.gaps),
+        gaps=(*gaps, *own_way.gaps, *unjudged, *unseen, *drift.gaps, *untested),
     )
     return Subject(planned, (*problems, *before), plan, own_way)
+
+
+def _without_tested_releases(
+    problems: list[Problem], own_way: OwnWay
+) -> tuple[list[Problem], list[Gap]]:
+    """A reader takes a later release, where the one that the authors tested with cannot work."""
+    own = (each for each in own_way.written.choice.dependencies if each.is_only_tested)
+    tested = {each.requirement.origin: each.requirement for each in own}
+    kept, gaps = [], []
+    for problem in problems:
+        pins = problem.pins if isinstance(problem, PinsDoNotFit) else ()
+        if pins and all(pin.origin in tested for pin in pins):
+            text = f"{pins[0].origin} says that it was tested with {tested[pins[0].origin]}, which "
+            text += "does not work here. Whether it runs with the plan's release is not known."
+            gaps.append(Gap(text, "package"))
+        else:
+            kept.append(problem)
+    return kept, gaps
 
 
 def _not_as_written(own: Project, own_way: OwnWay, plan: Plan, way: Installation) -> Iterator[Gap]:

@@ -34,6 +34,8 @@ _WAY_AROUND = re.compile(
     r"(?i)work-?around|\bif you (?:\w+ )?"
     r"(?:encounter|run into|get an? error|meet|have (?:any )?(?:trouble|issue|problem))"
 )
+_TESTED = re.compile(r"(?i)\b(?:tested|developed) (?:\w+ ){0,3}(?:on|with|under|using|in)\b")
+_ITEM = re.compile(r"\s*(?:[-*+] |\d+\. |$)")
 _NEAR = 100
 """In lines."""
 _HEADING = re.compile(r"#+ ")
@@ -43,8 +45,10 @@ _ABOUT_NEEDS = re.compile(r"(?i)requir|prerequisite|depend|install|environment|t
 def read_readme(path: str, text: str) -> Manifest | None:
     """The versions in its prose."""
     found: dict[str, Dependency] = {}
-    has_section = False
+    has_section, lead = False, ""
     for number, line, heading in _lines(text):
+        # A list's items go with the sentence above them.
+        lead = lead if _ITEM.match(line) else line
         is_in_section = bool(_ABOUT_NEEDS.search(heading))
         has_section |= is_in_section
         if not (is_in_section or _ABOUT_NEEDS.search(line)):
@@ -60,7 +64,8 @@ def read_readme(path: str, text: str) -> Manifest | None:
                 major, minor = map(int, stated["last"].split("."))
                 versions = f">={version},<{major}.{minor + 1}"
             own = Requirement(name, versions, origin=Location(path, number, name + versions))
-            found.setdefault(name, Dependency(own, origin="described"))
+            is_tested = bool(_TESTED.search(line) or _TESTED.search(lead))
+            found.setdefault(name, Dependency(own, origin="described", is_only_tested=is_tested))
     return Manifest(path, "readme", (Choice(tuple(found.values())),)) if found else None
 
 
