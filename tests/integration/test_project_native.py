@@ -134,3 +134,13 @@ def test_a_readmes_nvcc_line_is_the_build_of_a_project_without_one(examine, flag
     report = examine(files, driver="535.183.01", cuda=Version("12.4"))
     assert report.verdict == verdict
     assert all("sm_80" in str(each.fixes[0]) for each in errors(report))
+
+
+@pytest.mark.parametrize(("old", "count"), [("a", 0), ("ab", 1)])
+def test_one_old_program_does_not_decide_for_a_collection(examine, old, count):
+    files = {"train.py": ""}
+    for name in "abc":
+        flags = "-arch=sm_35" if name in old else "-arch=sm_80"
+        files |= {f"{name}/main.cu": "", f"{name}/Makefile": f"FLAGS = {flags}\n{RECIPE}"}
+    report = examine(files, cuda=Version("12.4"))
+    assert len(errors(report)) == count and report.findings[0].code == "toolkit-mismatch"

@@ -225,3 +225,11 @@ def test_the_plan_of_a_library_has_what_its_files_install(tmp_path):
 )
 def test_a_release_that_was_only_tested_does_not_bind_the_reader(examine, prose, verdict):
     assert examine({"README.md": f"## Requirements\n{prose}\n"}, "RTX 5090").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("code", "count"), [("import torch, neucodec\n", 1), ("import torch\n", 0)]
+)
+def test_an_imported_package_brings_a_companion_that_does_not_suit_the_pin(examine, code, count):
+    found = errors(examine({"train.py": code, "requirements.txt": "torch==2.8.0\nneucodec\n"}))
+    assert ["torchaudio" in each.summary for each in found] == [True] * count

@@ -38,7 +38,7 @@ from cudafit.rules.project.pins import (
     contradictory_pins,
     open_ended_pins,
 )
-from cudafit.sources.project.dependencies import is_a_helper
+from cudafit.sources.project.dependencies import is_chosen_for_cpu
 
 _MOST_OTHER_MANIFESTS = 3
 
@@ -65,7 +65,9 @@ def _is_cpu_twin(one: Requirement, every: Requirements) -> bool:
 
 def _helpers(project: Project) -> list[Requirement]:
     """They stay as they are asked for, where the resolver would take a build for the GPU."""
-    return [each for each in project.requirements if is_a_helper(each.name, project.requirements)]
+    every, main = project.requirements, project.frameworks[:1]
+    own = (each for each in every if is_chosen_for_cpu(each.name, every))
+    return [each for each in own if family_name(each.name) not in main]
 
 
 def _loosened(requirements: Requirements, pins: Requirements) -> list[Requirement]:
@@ -77,7 +79,8 @@ def _request(project: Project, requirements: Requirements) -> list[Requirement]:
     imported = map(spec_of, project.imports)
     names = [s.name for s in imported if s.backends or s.builds_on in project.frameworks]
     names += (use.package for use in project.uses if spec_of(use.package).kind == "companion")
-    every = dict.fromkeys((*project.frameworks, *names))
+    for_cpu = {family_name(each.name) for each in _helpers(project)}
+    every = dict.fromkeys(name for name in (*project.frameworks, *names) if name not in for_cpu)
     used = (Requirement(name, code_range(project, name)) for name in every)
     return [*used, *(replace(r, specifier=r.specifier.replace("+cpu", "")) for r in requirements)]
 

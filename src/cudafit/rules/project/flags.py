@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from cudafit.catalog.nvidia.cuda import ptx_isa_of
 from cudafit.compat.cuda import cuda_supports_gpu, driver_cuda_version
 from cudafit.compat.gpu_code import support
@@ -19,7 +21,7 @@ from cudafit.model.version import Version
 from cudafit.rules.phrases import capability_fact, driver_fact, listed
 from cudafit.rules.project.artifacts import BuildProblem, made_by
 
-_MOST_SHOWN = 6
+_MOST_SHOWN, _MOST_BUILDS = 6, 100
 Groups = tuple[ArchFlagGroup, ...]
 
 
@@ -188,7 +190,8 @@ def _problems(env: Environment, project: Project) -> Iterator[Problem]:
         if targets := refused_targets(env, own, group.images(chosen=False)):
             refusals[group] = own, targets
     if refusals:
-        yield FlagsRefused(tuple(refusals), tuple(refusals.values()))
+        own_groups = _as_they_count(project, tuple(refusals))
+        yield FlagsRefused(own_groups, tuple(refusals.values()))
     # An extra that is written for one kind of GPU is not meant for the others.
     general = [group for group in groups if group.role == "main" or not is_specialised(group)]
     for gpu in gpus_to_judge(env.machine):
@@ -196,6 +199,17 @@ def _problems(env: Environment, project: Project) -> Iterator[Problem]:
     stated = tuple(group for group in groups if group.role == "main" and not group.computed)
     if len({group.images().sass for group in stated}) > 1:
         yield FlagsDisagree(stated)
+
+
+def _as_they_count(project: Project, failing: Groups) -> Groups:
+    """In a collection of programs with no common build, a few do not decide for the rest."""
+    paths = {group.path for group in project.flag_groups if group.role == "main"}
+    folders = [each[: each.rfind("/") + 1] for each in project.builders]
+    is_nested = any(a != b and b.startswith(a) for a in folders[:_MOST_BUILDS] for b in folders)
+    is_few = 2 * len({group.path for group in failing}) < len(paths)
+    if is_nested or project.build_lines or project.frameworks or not is_few:
+        return failing
+    return tuple(replace(group, role="other") for group in failing)
 
 
 def _for_gpu(

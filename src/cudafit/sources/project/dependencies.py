@@ -102,20 +102,25 @@ def frameworks_of(requirements: tuple[Requirement, ...], usage: Usage) -> tuple[
             counts[framework] += counts[spec.name] or spec.name in required
             required |= {framework} if spec.builds_on and spec.name in required else set()
     names = (spec.name for spec in frameworks() if spec.import_name)
-    names = (name for name in names if not is_a_helper(name, requirements))
+    names = (name for name in names if not _is_a_helper(name, requirements))
     ranked = sorted(names, key=lambda name: (-counts[name], name not in required))
     first = ranked[:1] if counts[ranked[0]] or ranked[0] in required else []
     return tuple(dict.fromkeys([*first, *(n for n in ranked if n in required and counts[n])]))
 
 
-def is_a_helper(name: str, requirements: tuple[Requirement, ...]) -> bool:
-    """Beside another engine for the GPU, a runtime's package for the CPU was chosen on purpose."""
+def is_chosen_for_cpu(name: str, requirements: tuple[Requirement, ...]) -> bool:
+    """Whether a runtime that often comes along is asked for only as its package for the CPU."""
     spec = spec_of(name)
-    own = {each.name for each in requirements if family_name(each.name) == name}
+    own = {each.name for each in requirements if family_name(each.name) == family_name(name)}
     for_cpu = {each for row in spec.cpu_only for each in row.distributions}
+    return bool(spec.often_a_dependency and own and own <= for_cpu)
+
+
+def _is_a_helper(name: str, requirements: tuple[Requirement, ...]) -> bool:
+    """Beside another engine for the GPU, that choice was made on purpose."""
     engines = (spec_of(each) for each in gpu_packages_of(requirements))
     has_engine = any(not each.builds_on and each.uses_system_cuda for each in engines)
-    return bool(spec.often_a_dependency and own and own <= for_cpu and has_engine)
+    return has_engine and is_chosen_for_cpu(name, requirements)
 
 
 def gpu_packages_of(requirements: tuple[Requirement, ...]) -> tuple[str, ...]:

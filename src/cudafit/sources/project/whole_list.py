@@ -184,10 +184,25 @@ def with_the_rest(
     is_locked &= not (is_alone and any(c.installer == "pip" and c.dependencies for c in commands))
     return replace(
         way,
+        choices=tuple(c if way.lock else _with_companions(c, wanted) for c in way.choices),
         further=tuple(further.values()),
         unnamed_imports=tuple(unnamed),
         is_closed=is_locked or is_whole,
     )
+
+
+def _with_companions(choice: Choice, imported: set[str]) -> Choice:
+    """An imported package may bring one that pip takes beside any framework, suitable or not."""
+    own = {each.name: each for each in choice.dependencies}
+    added: dict[str, Dependency] = {}
+    for each in (d for d in choice.dependencies if d.name in imported and not d.channels):
+        for name in with_requirements([each.name]):
+            spec = spec_of(name)
+            if spec.unstated_requirements and name not in own and spec.builds_on in own:
+                brought = Requirement(name, marker=each.requirement.marker)
+                requirement = replace(brought, origin=each.requirement.origin)
+                added.setdefault(name, replace(each, requirement=requirement))
+    return replace(choice, dependencies=(*choice.dependencies, *added.values()))
 
 
 def _is_near(dependency: Dependency, commands: Sequence[Command]) -> bool:
