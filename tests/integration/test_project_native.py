@@ -144,3 +144,10 @@ def test_one_old_program_does_not_decide_for_a_collection(examine, old, count):
         files |= {f"{name}/main.cu": "", f"{name}/Makefile": f"FLAGS = {flags}\n{RECIPE}"}
     report = examine(files, cuda=Version("12.4"))
     assert len(errors(report)) == count and report.findings[0].code == "toolkit-mismatch"
+
+
+def test_the_tools_of_a_compiled_program_do_not_decide_for_it(examine):
+    files = {"tools/convert.py": "import torch\n", "tools/requirements.txt": "torch\n"}
+    files |= KERNEL | {"Makefile": f"FLAGS = -arch=sm_80\n{RECIPE}"}
+    report = examine(files, driver="570.133.07", cuda=Version("12.4"))
+    assert errors(report) == [] and "driver-too-old" in [each.code for each in report.findings]

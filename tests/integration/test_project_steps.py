@@ -233,3 +233,19 @@ def test_a_release_that_was_only_tested_does_not_bind_the_reader(examine, prose,
 def test_an_imported_package_brings_a_companion_that_does_not_suit_the_pin(examine, code, count):
     found = errors(examine({"train.py": code, "requirements.txt": "torch==2.8.0\nneucodec\n"}))
     assert ["torchaudio" in each.summary for each in found] == [True] * count
+
+
+@pytest.mark.parametrize(
+    ("tag", "verdict"), [("cp311-cp311-linux_x86_64", "unknown"), ("py3-none-any", "fits")]
+)
+def test_a_compiled_wheel_from_an_address_was_not_read(examine, tag, verdict):
+    listed = f"torch==2.5.1\nsplat @ https://example.org/splat-1.0-{tag}.whl\n"
+    assert examine({"requirements.txt": listed}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("pin", "installer"), [("numpy==1.26.4", "pip"), ("numpy=1.26.4=py311_0", "conda")]
+)
+def test_an_exports_heading_does_not_make_a_list_condas(examine, pin, installer):
+    files = {"requirements.txt": f"# $ conda create --name <env> --file <this file>\n{pin}\n"}
+    assert examine(files).environment.project.installation.installer == installer

@@ -172,11 +172,15 @@ def _left_to_the_reader(
 
 def _serves_a_script(project: Project, framework: str) -> bool:
     """The product is a compiled program, and no entry point starts with the framework."""
-    top = [each for each in project.builders if "/" not in each]
-    is_native = bool(project.compiles and top) and "setup.py" not in top
     needed = {each.text for each in project.needed_modules}
-    is_used = spec_of(framework).import_name in needed or project.run_time_builds
-    return is_native and not is_used
+    return _is_native(project) and spec_of(framework).import_name not in needed
+
+
+def _is_native(project: Project) -> bool:
+    """Whether make or CMake builds it from the top, and no framework compiles any of it."""
+    top = [each for each in project.builders if "/" not in each]
+    by_framework = project.run_time_builds or any(p.endswith("setup.py") for p in top)
+    return bool(project.compiles and top and not by_framework)
 
 
 def _of_conda(project: Project, way: Installation, written: Written) -> Iterator[Gap]:
@@ -270,14 +274,16 @@ def _judged(
         *map(IndexLacksRelease, written.not_served),
         *of_lines(written, way),
     ]
-    problems += _of_builds(project, way, written, there)
+    is_for_tools = _is_native(project) and "/" in way.path and not way.stage
+    of_builds = _of_builds(project, way, written, there)
+    problems += (replace(each, severity="warning") if is_for_tools else each for each in of_builds)
     python = str(written.environment.python.version)
     if not target.python and (uses := [u for u in old if not matches(python, u.versions)]):
         problems.append(CodeNeedsOtherVersion("python", python, tuple(uses)))
     nvcc, main = env.machine.tool("nvcc"), next(iter(project.frameworks), None)
     base, extensions = there.framework(main), spec_of(main).extensions
     by_nvcc: list[Problem] = []
-    is_checked = project.compiles and extensions and extensions.checks_nvcc
+    is_checked = project.compiles and extensions and extensions.checks_nvcc and not is_for_tools
     if (
         is_checked
         and main
@@ -312,7 +318,7 @@ def _is_unjudged(written: Written, name: str) -> bool:
 
 def _of_builds(
     project: Project, way: Installation, written: Written, there: Environment
-) -> Iterator[Problem]:
+) -> Iterator[WrittenBuildDoesNotFit]:
     """The framework that the code mostly imports must work. Another may only serve a tool."""
     main = project.frameworks[:1] if project.imports else ()
     locked_by_conda = {p.name for p in there.packages if way.lock and p.installer == "conda"}

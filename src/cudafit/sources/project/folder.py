@@ -27,6 +27,7 @@ from cudafit.sources.project.limits import with_limits
 from cudafit.sources.project.locked_libraries import locked_libraries
 from cudafit.sources.project.manifests import read_manifests
 from cudafit.sources.project.manifests.pyproject import INLINE_SCRIPT
+from cudafit.sources.project.prebuilt import unread_wheels
 from cudafit.sources.project.reach import Reach
 from cudafit.sources.project.readme import cloned_builds, read_readme, readme_commands
 from cudafit.sources.project.statements import blanked
@@ -142,7 +143,9 @@ class ProjectReader:
             others = (each for pair in steps.items() for each in cloned_builds(*pair, own_names))
             doubts = (f"{each} also builds {each.text}, which was not judged." for each in others)
             gone = withdrawn_from(way.lock, tree.tidy_text(way.lock)) if way.lock else ()
-            way = replace(way, doubts=(*way.doubts, *doubts, *gone))
+            listing = way.lock or (way.path if way.path in tree.of("listing") else None)
+            unread = unread_wheels(listing, tree.tidy_text(listing)) if listing else ()
+            way = replace(way, doubts=(*way.doubts, *doubts, *gone, *unread))
             if way.path == "setup.py" and len(commands) == 1 and commands[0].runs_setup_script:
                 readme = next(path for path, text in texts.items() if readme_commands(path, text))
                 way = replace(way, setup_script_line=Location(readme, commands[0].line, ""))

@@ -34,7 +34,7 @@ _WAY_AROUND = re.compile(
     r"(?i)work-?around|\bif you (?:\w+ )?"
     r"(?:encounter|run into|get an? error|meet|have (?:any )?(?:trouble|issue|problem))"
 )
-_TESTED = re.compile(r"(?i)\b(?:tested|developed) (?:\w+ ){0,3}(?:on|with|under|using|in)\b")
+_TESTED = re.compile(r"(?i)\b(?:tested|developed) (?:\w+ ){0,3}(?:on|with|under|using|in|for)\b")
 _ITEM = re.compile(r"\s*(?:[-*+] |\d+\. |$)")
 _NEAR = 100
 """In lines."""

@@ -111,7 +111,9 @@ def read_environment(listing: Listing) -> None:
 
 def is_conda_list(text: str) -> bool:
     """Whether a text file is what `conda list --export` or `--explicit` prints."""
-    return bool(re.search(r"(?m)^@EXPLICIT|^# \$ conda create --name", text))
+    # People keep the export's heading above a list that they have rewritten for pip.
+    is_export = "# $ conda create --name" in text and re.search(r"(?m)^[\w.-]+=[^=]", text)
+    return bool(is_export or re.search(r"(?m)^@EXPLICIT", text))
 
 
 def read_conda_list(listing: Listing) -> None:
