@@ -3,6 +3,8 @@
 import pytest
 from makers.repository import errors, examiner
 
+from cudafit.api.project import project
+from cudafit.model.machine import MachineOverrides
 from cudafit.model.version import Version
 
 KERNEL = {"train.py": "", "main.cu": "__global__ void add() {}\n"}
@@ -151,3 +153,11 @@ def test_the_tools_of_a_compiled_program_do_not_decide_for_it(examine):
     files |= KERNEL | {"Makefile": f"FLAGS = -arch=sm_80\n{RECIPE}"}
     report = examine(files, driver="570.133.07", cuda=Version("12.4"))
     assert errors(report) == [] and "driver-too-old" in [each.code for each in report.findings]
+
+
+def test_a_readmes_targets_no_longer_count_once_setup_has_built_it(tmp_path):
+    (tmp_path / "main.cu").write_text(KERNEL["main.cu"])
+    (tmp_path / "README.md").write_text("```\nnvcc -arch=sm_35 main.cu\n```\n")
+    there = MachineOverrides(("A100",), Version("580.65.06"), cuda=Version("12.4"))
+    found = [project(str(tmp_path), there, is_set_up=each).report for each in (False, True)]
+    assert [len(errors(each)) for each in found] == [1, 0]

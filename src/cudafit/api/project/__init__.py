@@ -70,6 +70,9 @@ def project(
         env = with_ignored(env, ignore, host, tree.root)
         if is_set_up and (own := env.project) and own.installation and own.installation.stage:
             env = replace(env, project=replace(own, installation=None))
+        if is_set_up and (own := env.project) and own.is_built_by_readme:
+            # setup has run that line with its own targets.
+            env = replace(env, project=replace(own, flag_groups=(), default_target=None))
         subject = subject_of(env, overrides, only_python, only_pypi)
         if resolve:
             from cudafit.api.project.resolving import with_pins_resolved
