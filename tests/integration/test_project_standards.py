@@ -104,3 +104,12 @@ def test_the_build_fails_before_the_fix_and_passes_after_it(tmp_path, nvcc):
         (tmp_path / "Makefile").write_text(text.replace("\r", ""))
         done = subprocess.run(command, cwd=tmp_path, capture_output=True)
         assert (done.returncode == 0) == passes, done.stderr
+
+
+def test_a_readmes_nvcc_line_is_judged_and_never_edited(tmp_path, old_flags):
+    readme = "# A\n```\nnvcc -std=c++11 -arch=sm_80 main.cu\n```\n"
+    assert old_flags(SOURCE | {"README.md": readme}) == [("README.md:3", 17)]
+    there = MachineOverrides(("A100",), Version("580.65.06"), cuda=Version("13.0"))
+    found = project(str(tmp_path / "repo"), there, agree=lambda fix: True)
+    assert "`-std=c++17`" in errors(found.report)[0].fixes[0].summary
+    assert (tmp_path / "repo/README.md").read_text() == readme

@@ -198,8 +198,8 @@ class Project(Struct, frozen=True, omit_defaults=True, kw_only=True):
     has_borrowed_tools: bool = False
     """The machine is a described one, and this machine's tools stand in for its own."""
     flag_groups: tuple[ArchFlagGroup, ...] = ()
-    is_built_by_readme: bool = False
-    """Its build is an nvcc line there, which the reader types."""
+    typed_build: Location | None = None
+    """The README's nvcc line, where that is its only build. The text is the command."""
     default_target: Location | None = None
     """Where the main build takes up nvcc, if it leaves the architecture to that."""
     targets_in_shell: Fatbins | None = None

@@ -70,7 +70,7 @@ def project(
         env = with_ignored(env, ignore, host, tree.root)
         if is_set_up and (own := env.project) and own.installation and own.installation.stage:
             env = replace(env, project=replace(own, installation=None))
-        if is_set_up and (own := env.project) and own.is_built_by_readme:
+        if is_set_up and (own := env.project) and own.typed_build:
             # setup has run that line with its own targets.
             env = replace(env, project=replace(own, flag_groups=(), default_target=None))
         subject = subject_of(env, overrides, only_python, only_pypi)

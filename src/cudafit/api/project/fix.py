@@ -74,7 +74,8 @@ def _with_newer_standards(
     """The texts of the files that change, and a line for each that cannot."""
     texts: dict[str, str] = {}
     left = []
-    for problem in old_standards(env, project):
+    # A README's command is the reader's to type, and stays as it is.
+    for problem in () if project.typed_build else old_standards(env, project):
         for flag in problem.flags:
             path = flag.location.path
             if obstacle := obstacle_to_editing(tree.host.local(tree.root), path):

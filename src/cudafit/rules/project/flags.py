@@ -56,7 +56,7 @@ class FlagProblem(BuildProblem, frozen=True):
             return [Fix(summary, (), (SetVariable(by_shell.setting),))]
         edits = tuple(EditFile(group.path, group.line) for group in self.groups)
         summary = "run this again with --fix, to rewrite the flags and move old build output aside"
-        is_typed = env.project and env.project.is_built_by_readme
+        is_typed = env.project and env.project.typed_build
         own = (each.capability for each in gpus_to_judge(env.machine) if each.capability)
         if is_typed and (oldest := min(own, default=None)):
             flag = f"-arch=sm_{oldest.major}{oldest.minor}"

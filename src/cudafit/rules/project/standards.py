@@ -31,11 +31,14 @@ class StandardTooOld(BuildProblem, frozen=True):
         facts.append(declared(f"Source: {self.row.source}.", detail=True))
         edits = tuple(EditFile(at.path, at.line) for at in places)
         where = listed(places) if len(places) <= 2 else f"those {len(places)} lines"
+        fix = f"run this again with --fix, to ask for C++{least} in {where}"
+        if env.project and env.project.typed_build:
+            fix = f"give that command `-std=c++{least}`"
         return Description(
             f"the build asks for an older C++ than the headers of {name} accept",
             facts,
             f"So the compiler stops at an #error that asks for C++{least}.",
-            [Fix(f"run this again with --fix, to ask for C++{least} in {where}", (), edits)],
+            [Fix(fix, (), edits)],
         )
 
 

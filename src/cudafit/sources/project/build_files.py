@@ -127,7 +127,7 @@ class BuildFiles:
             nvcc_search=self._search(unit, at_run_time) if compiles else None,
             headers=self._headers.needed(tree.of("native")) if compiles else (),
             flag_groups=tuple(flag_groups),
-            is_built_by_readme=by_readme is not None,
+            typed_build=by_readme.line if by_readme else None,
             default_target=default,
             required_packages=tuple(required_packages(unit)) if unit else (),
             unbuilt_kernel=None if compiles else next(iter(tree.of("cuda")), None),

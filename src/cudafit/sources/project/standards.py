@@ -74,6 +74,10 @@ def _builds(tree: Tree, reach: Reach, project: Project) -> Iterator[_Build]:
         text = text_again(tree, path)
         if flags := _in_script(path, text, languages[path]):
             yield _Build(posixpath.dirname(path), flags, _macros(text, languages[path]))
+    if typed := project.typed_build:
+        command = "\n" * ((typed.line or 1) - 1) + typed.text
+        if flags := _in_script(typed.path, command, "shell"):
+            yield _Build("", flags, _macros(command, "shell"))
     has_own_setup = any(path.endswith("setup.py") for path in paths)
     is_used = "CMakeLists.txt" in paths and not has_own_setup
     if is_used and (flags := _in_cmake({p: text_again(tree, p) for p in cmake[:_MOST_BUILDS]})):

@@ -12,6 +12,7 @@ from cudafit.sources.project.tree import Tree, is_side
 
 
 class StatedBuild(NamedTuple):
+    line: Location
     flag_groups: tuple[ArchFlagGroup, ...]
     default_target: Location | None
 
@@ -26,5 +27,7 @@ def stated_build(tree: Tree) -> StatedBuild | None:
             groups = tuple(read_settings(at.path, script, "shell").flag_groups)
             is_named = any("arch" in word or "code" in word for word in words if word[:1] == "-")
             # A name such as sm_XX is for the reader to fill in.
-            return StatedBuild(groups, None if is_named else at) if groups or not is_named else None
+            if is_named and not groups:
+                return None
+            return StatedBuild(at, groups, None if is_named else at)
     return None
