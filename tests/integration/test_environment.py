@@ -130,6 +130,20 @@ def test_torch_preloads_the_wheels_when_its_first_library_fails(env):
 
 
 @linux_only("glibc's loader")
+def test_the_cudnn_that_an_earlier_torch_left_behind_is_not_judged(env):
+    old = env.cudnn(env.site / "nvidia/cudnn/lib", "8.5.0")
+    own = env.cudnn(env.site / "nvidia/cudnn/lib", "9.5.1")
+    env.install("nvidia-cudnn-cu11", "8.5.0.96", *old)
+    env.install("nvidia-cudnn-cu12", "9.5.1.17", *own)
+    env.torch(needs=own[:1], requires=["nvidia-cudnn-cu12==9.5.1.17"])
+    env.library("torch/lib/libtorch_global_deps.so", needs=own[:1])
+    preloading = "open('/proc/self/maps')\n    preload('libcudnn.so.*[0-9]')\n    except OSError:"
+    write(env.site / "torch/__init__.py", preloading)
+    report = env.check()
+    assert report.verdict == "fits" and "cudnn-mismatch" not in {f.code for f in report.findings}
+
+
+@linux_only("glibc's loader")
 def test_cudnn_is_judged_by_the_parts_that_win(env, tmp_path):
     own = env.cudnn(env.site / "nvidia/cudnn/lib", "9.5.1")
     env.install("nvidia-cudnn-cu12", "9.5.1.17", *own)

@@ -41,7 +41,7 @@ def load(context: base.LoadContext, contents: Contents, build: Build) -> tuple[P
     if context.host.windows:
         process = _start_on_windows(context, contents, build)
     else:
-        process = _start_on_linux(context, contents)
+        process = _start_on_linux(context, contents, build)
     # Before 1.5, torch made its symbols global and extensions did not link to it.
     shared = not contents.libraries("torch/lib/*torch_global_deps.*")
     lazy = shared and "RTLD_LAZY" in contents.text(contents.path("torch/__init__.py"))
@@ -57,7 +57,7 @@ def load(context: base.LoadContext, contents: Contents, build: Build) -> tuple[P
     return process, build
 
 
-def _start_on_linux(context: base.LoadContext, contents: Contents) -> Process:
+def _start_on_linux(context: base.LoadContext, contents: Contents, build: Build) -> Process:
     process = context.process.fork()
     first = contents.libraries("torch/lib/libtorch_global_deps.so")
     if not first:
@@ -67,7 +67,10 @@ def _start_on_linux(context: base.LoadContext, contents: Contents) -> Process:
     def preload(within: str) -> None:
         for name in dict.fromkeys(re.findall(r"""["'](lib[\w-]+\.so)\.[*\d]""", within)):
             if library_stem(name):
-                base.preload(process, base.wheel_libraries(context, f"{name}.*[0-9]")[:1])
+                # An earlier torch may have left another major version, to which nothing binds.
+                linked = (link.name for link in build.links if link.name.startswith(name))
+                pattern = next(linked, f"{name}.*[0-9]")
+                base.preload(process, base.wheel_libraries(context, pattern)[:1])
 
     process.open(first[0], shared=True)
     lost = [lookup for lookup in process.lookups if not lookup.found]
