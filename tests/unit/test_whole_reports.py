@@ -280,3 +280,9 @@ def test_a_models_own_code_is_not_the_writers():
     error = "AttributeError: 'NoneType' object has no attribute 'shape'\n"
     text = f"Traceback (most recent call last):\n{frame}    n = past_key_values[0].shape\n{error}"
     assert codes(text) == ["package-mismatch"] and "use_cache=False" in first_fix(text)
+
+
+def test_the_fix_for_a_link_error_is_in_the_linkers_own_terms():
+    by_msvc = first_fix("q_gemm.o : error LNK2019: unresolved external symbol cublasHgemm")
+    assert "`cublas.lib`" in by_msvc and "-lcublas" not in by_msvc
+    assert "`-lcublas`" in first_fix("q_gemm.cu:(.text+0x1f): undefined reference to `cublasHgemm'")

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from cudafit.catalog.images import ngc_images
+from cudafit.catalog.lookup import releases
 from cudafit.catalog.specs import PackageSpec, arch_variables, frameworks, spec_of, specs
+from cudafit.model.ranges import version_key
 from cudafit.model.requirement import normalised
 from cudafit.sources.log.facts import Fact, Trust, trust_in, trust_in_prose
 from cudafit.sources.log.text import Hit, Text
@@ -37,7 +40,7 @@ _LISTED = (
     rf"\b({_NAMES}){_EXTRAS} ?={{1,3}} ?{_VERSION}",
     rf"^(?:\[conda\]| *[-+|])? *({_NAMES})() {{2,}}{_VERSION}",
     rf"\b({_NAMES})()-{_VERSION}(?:-cp\d|-py\d|\.dist-info| |$)",
-    rf"already satisfied: ({_NAMES}){_EXTRAS}[^\n(]*(?:\(from [^\n]*\) )?\({_VERSION}\)",
+    rf"already satisfied: ({_NAMES}){_EXTRAS}[ <>=!~;][^\n(]*(?:\(from [^\n]*\) )?\({_VERSION}\)",
     rf"^Name: ({_NAMES})()\nVersion: {_VERSION}",
 )
 _PRINTED = (
@@ -48,6 +51,8 @@ _PRINTED = (
     rf"\b(?:you have|installed) ({_NAMES})() (?:version )?{_VERSION}",
 )
 _AS_INSTALLED = re.compile(r"^\[pip3?\] |^\S+ {2,}\d|^Name: |Successfully installed|y satisfied:")
+_BY_PIP = re.compile(r"Successfully installed|y satisfied:|Using cached|Downloading|Collecting")
+_NGC_IMAGE = rf"\bnvidia/({_FRAMEWORKS}):(\d\d\.\d\d)\b"
 _NOT_INSTALLED = re.compile(
     r"(?i)(?:requires|depends on|from|uninstall\w*|existing installation:|required:|needs) $|[\w-]$"
 )
@@ -60,12 +65,24 @@ def _name(text: str) -> str:
 
 def package_facts(text: Text, prose: Text) -> Iterator[Fact]:
     """Of kind `package`; and `listed` or `extra`, whose value is the package's name."""
+    yield from _in_exact_forms(text)
+    yield from _in_prose(prose)
+    yield from _in_banners(text)
+    yield from _in_ngc_image(text)
+    yield from _without_version(text)
+
+
+def _in_exact_forms(text: Text) -> Iterator[Fact]:
+    last_installed = _last_installed(text)
     for pattern in _LISTED + _PRINTED:
         for hit in text.find(pattern):
             if hit[0][0].isalpha() and _NOT_INSTALLED.search(hit.before()) and pattern in _LISTED:
                 continue
             # A setting, as in "flash_attn = 1".
-            if re.search(r"[^=]= ?\d$", hit[0]):
+            if re.search(r"[^=]= ?\d$", hit[0]) or re.search(r"[^=]= ?[\d.]+ [*/]", hit.line):
+                continue
+            # pip looks at many releases, and ends by naming the one that it took.
+            if hit.number < last_installed.get(_name(hit[1]), 0) and _BY_PIP.search(hit.line):
                 continue
             asked = re.search(r"(?i)\binstall |Collecting |Downloading |tried", hit.before(200))
             trust = Trust.PRINTED if "yours is" in hit[0] else trust_in(hit)
@@ -84,20 +101,48 @@ def package_facts(text: Text, prose: Text) -> Iterator[Fact]:
                 yield Fact(kind, _name(hit[1]), hit.number, trust)
                 if _AS_INSTALLED.search(hit.line):
                     yield Fact("installed", _name(hit[1]), hit.number, trust)
+
+
+def _last_installed(text: Text) -> dict[str, int]:
+    """The last line on which pip says that it has installed each package."""
+    lines = text.find(r"Successfully installed (.*)")
+    return {_name(own): hit.number for hit in lines for own in re.findall(r"(\S+)-\d", hit[1])}
+
+
+def _in_prose(prose: Text) -> Iterator[Fact]:
     for hit in prose.find(rf"\b({_NAMES}){_EXTRAS}(?: \(?(?:gpu|nightly)\)?)?{IS}{_VERSION}"):
         # "tf32" is a number format, and a lone number after a name is as often a count.
         bare = spec_of(_name(hit[1])).bare_versions
         is_word = hit.after(1).isalpha() and hit.after(1).isascii()
         whole = "." in hit[3] or (bare and re.fullmatch(bare, hit[3]) and not is_word)
-        # In "torch 12.8", the number is that of its CUDA.
-        is_cuda = spec_of(_name(hit[1])).built_per_cuda and re.match(r"1\d\.", hit[3])
-        if (
-            whole
-            and not is_cuda
-            and not hit.before().endswith(("-", "_"))
-            and (trust := trust_in_prose(hit))
-        ):
+        is_own = whole and not hit.before().endswith(("-", "_"))
+        if is_own and _may_exist(_name(hit[1]), hit[3]) and (trust := trust_in_prose(hit)):
             yield from _package(hit, trust)
+
+
+def _may_exist(name: str, version: str) -> bool:
+    """In "torch 12.8" the number is that of its CUDA, and in "torch 3.6" that of its Python.
+
+    The catalog may be older than the text, so the next major version is allowed to have begun.
+    """
+    rows = releases(name) if spec_of(name).kind == "framework" else ()
+    newest = max((version_key(row.version).major for row in rows), default=None)
+    return newest is None or version_key(version).release[:2] <= (newest + 1, 1)
+
+
+def _in_ngc_image(text: Text) -> Iterator[Fact]:
+    """Its tag is a month, and not a version."""
+    for hit in text.find(_NGC_IMAGE, 1):
+        name = _name(hit[1])
+        for row in (row for row in ngc_images() if row.tag == hit[2]):
+            # Some months also came with the first major version, which their tags name.
+            version = "1" if re.match(r"-[a-z]+1-", hit.after()) else row.packages.get(name, "")
+            yield Fact("package", version, hit.number, Trust.HINTED, name)
+            yield Fact("toolkit", str(row.cuda), hit.number, Trust.HINTED)
+        yield Fact("own_build", "", hit.number, Trust.HINTED)
+
+
+def _in_banners(text: Text) -> Iterator[Fact]:
     for spec in specs():
         images = [rf"\b{spec.image.name}:(\d[\d.]*\d)"] if spec.image else []
         for hit in chain.from_iterable(map(text.find, (*spec.version_banners, *images))):
@@ -107,6 +152,9 @@ def package_facts(text: Text, prose: Text) -> Iterator[Fact]:
             yield Fact("installed", spec.name, hit.number, Trust.PRINTED)
         for hit in text.find("|".join(spec.shown_by), 1) if spec.shown_by else ():
             yield Fact("package", "", hit.number, Trust.FORMER, spec.name)
+
+
+def _without_version(text: Text) -> Iterator[Fact]:
     seen = set()
     for hit in text.find(rf"\b({_TELLING})(?:_core)?\b{_EXTRAS}", 400):
         # A template's empty field is no sign of the package.
