@@ -156,6 +156,8 @@ class MachineSign(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     trust: Literal["printed", "stated", "hinted"]
     patterns: tuple[str, ...]
     value: str = ""
+    not_within: str = ""
+    """A match does not count if it starts inside a match of this pattern."""
 
 
 class RunSign(_Table, frozen=True, kw_only=True):

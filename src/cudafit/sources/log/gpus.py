@@ -36,6 +36,7 @@ _CAPABILITIES = (
     r"compute[ _]?capability(?:[ :=\"']| of | is )*\(?(\d\d?)(?:\.|, )(\d)\b",
     r"major[:=] ?(\d\d?),? minor[:=] ?(\d)\b",
     r"(?:\.target |gpu-name[= ]|\b(?:on|my|is|card \(|gpu \() ?)sm_(\d\d?)(\d)a?\b",
+    r"CUDA ?[:=] (\d\d?)\.(\d)\. CUDA Toolkit",
     r"Please NOTE: device: \d+, CUDA Capability: (\d\d?)(\d)\b",
     r"(?:with|is of) cuda capability (?:sm_)?(\d\d?)\.?(\d)\b",
 )

@@ -40,13 +40,16 @@ def version_facts(text: Text, prose: Text) -> Iterator[Fact]:
             trust = trust_in_prose(hit) if is_stated else Trust[sign.trust.upper()]
             is_limit = is_stated and not sign.value and _IS_A_LIMIT.match(hit.after())
             by_smi = kind == "cuda" and re.search(r"(?i)smi\b[^,;]*$|driver.*\($", hit.before())
-            if (
-                value
-                and trust
-                and not is_limit
-                and not (is_stated and _is_other_number(hit, value))
-            ):
+            if not (value and trust) or is_limit or _is_within(hit, sign.not_within):
+                continue
+            if not (is_stated and _is_other_number(hit, value)):
                 yield Fact("driver_cuda" if by_smi else kind, value, hit.number, trust)
+
+
+def _is_within(hit: Hit, pattern: str) -> bool:
+    before = hit.before()
+    around = re.finditer(pattern, before + hit[0] + hit.after(), re.IGNORECASE) if pattern else ()
+    return any(each.start() <= len(before) < each.end() for each in around)
 
 
 def _is_other_number(hit: Hit, value: str) -> bool:
