@@ -22,6 +22,7 @@ from cudafit.rules import (
     installation,
     known_faults,
     library_code,
+    library_imports,
     local_build,
     missing_libraries,
     probe_runs,
@@ -46,6 +47,7 @@ MACHINE_RULES = (
 ENVIRONMENT_RULES = (
     installation.has_gpu_software,
     installation.commands_use_environment,
+    library_imports.libraries_can_start,
     toolchain.build_tools_suit,
     probe_runs.probes_pass,
 )

@@ -33,6 +33,26 @@ class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     versions: str
     name: str = ""
     """The name that it uses. Without one, it tests the version itself."""
+    error: str = ""
+    """Given if the need was not read from its code, but shown by running it."""
+
+    @property
+    def reason(self) -> str:
+        """It follows the release's name in a sentence."""
+        wanted = f"{self.package}{self.versions}"
+        if self.error:
+            return f'needs {wanted}: on another release, a small program ended in "{self.error}"'
+        uses = f"uses {self.name} as it is imported, which needs" if self.name else "accepts only"
+        return f"{uses} {wanted}"
+
+
+class _FailedPair(Row, frozen=True, kw_only=True):
+    name: str
+    version: str
+    package: str
+    versions: str
+    """Those of the package with which it was not seen to fail."""
+    error: str
 
 
 class LibraryRelease(Row, frozen=True, kw_only=True):
@@ -66,6 +86,15 @@ class Withdrawn(Row, frozen=True, kw_only=True):
     """The index has its source, which older tools can build, so a plan keeps it."""
     successor: str = ""
     """The package that a plan takes in its place."""
+
+
+class Leftover(Row, frozen=True, kw_only=True):
+    name: str
+    since: str
+    """The first release that brings the other package."""
+    leaves: str
+    breaks: tuple[str, ...]
+    """The releases that use that package if it is there, and then cannot be imported."""
 
 
 class WheelSpans(Row, frozen=True, kw_only=True):
@@ -138,10 +167,23 @@ def _rows(module: str) -> tuple[Api, ...]:
     return load(library_modules()[module], Api) if module in library_modules() else ()
 
 
+def releases_as_read(name: str) -> tuple[LibraryRelease, ...]:
+    return load(f"{name}-releases", LibraryRelease)[::-1]
+
+
 @cache
 def library_releases(name: str) -> tuple[LibraryRelease, ...]:
-    """Newest first."""
-    return load(f"{name}-releases", LibraryRelease)[::-1]
+    """Newest first. A need that was seen takes the place of the lower one that was read."""
+    failed = {row.version: row for row in load("pairs", _FailedPair) if row.name == name}
+
+    def as_seen(release: LibraryRelease) -> LibraryRelease:
+        if (row := failed.get(release.last)) is None:
+            return release
+        seen = Need(row.package, row.versions, error=row.error)
+        kept = (n for n in release.needs if not (n.package == row.package and n.versions[0] == ">"))
+        return msgspec.structs.replace(release, needs=(seen, *kept))
+
+    return tuple(map(as_seen, releases_as_read(name)))
 
 
 @cache
@@ -161,6 +203,10 @@ def pythons_with_wheel(pin: Requirement) -> list[Version]:
         for python, spans in wheel_spans()[pin.name].by_python.items()
         if any(overlap(pin.specifier, f">={first},<={last}") for first, last in spans)
     )
+
+
+def leftovers() -> tuple[Leftover, ...]:
+    return load("leftovers", Leftover)
 
 
 def changed_behaviour() -> tuple[Changed, ...]:

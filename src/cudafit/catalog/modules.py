@@ -76,6 +76,11 @@ def _namespaces() -> frozenset[str]:
     return frozenset(above - _holders().keys())
 
 
+def is_shared(module: str) -> bool:
+    """Whether other distributions put their modules inside this one."""
+    return any(each.startswith(f"{module}.") for each in _holders())
+
+
 def is_standard(module: str) -> bool:
     """Whether some Python, 2 or 3, comes with this top-level module."""
     is_listed = STANDARD_LIBRARY in _holders().get(module, ())

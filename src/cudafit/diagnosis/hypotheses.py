@@ -90,12 +90,22 @@ def hypotheses_of(
         is_stuck = env.has_match("asks-for-help") and not any(h.match.is_clue for h in hypotheses)
         own = (each for each in hypotheses if each.match.is_title or is_stuck)
         suspected |= {each.code for each in own if each.code not in NO_FAULT}
-    checked = (
-        h._replace(confirmed=bool(h.message.codes & found) if h.is_fatal else h.code in suspected)
-        for h in hypotheses
-        if h.message.name not in hidden
-    )
-    return sorted(checked, key=rank)
+    lacking = {h.match.value("library") for h in hypotheses if h.is_fatal and _is_dated(h)}
+
+    def is_confirmed(hypothesis: Hypothesis) -> bool:
+        if hypothesis.is_fatal:
+            return bool(hypothesis.message.codes & found)
+        # A warning about one package does not explain a name that another's release lacks.
+        is_of_another = lacking and lacking.isdisjoint(hypothesis.message.packages)
+        is_beside = is_of_another and hypothesis.match.standing == "aside"
+        return hypothesis.code in suspected and not is_beside
+
+    shown = (each for each in hypotheses if each.message.name not in hidden)
+    return sorted((each._replace(confirmed=is_confirmed(each)) for each in shown), key=rank)
+
+
+def _is_dated(hypothesis: Hypothesis) -> bool:
+    return hypothesis.message.raised_by == "other-release"
 
 
 def _is_beside_the_point(env: Environment, hypothesis: Hypothesis) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudafit.catalog.libraries import LibraryRelease, Need, libraries, library_releases
 from cudafit.catalog.metadata import USUAL_PYTHON, Metadata, all_metadata
 from cudafit.catalog.nvidia.wheels import NUMBERED_BY_CUDA, is_nvidia_wheel
 from cudafit.catalog.specs import spec_of
@@ -14,7 +15,14 @@ from cudafit.compat.roles import is_on_default_path
 from cudafit.model.environment import Environment, Python
 from cudafit.model.errors import InputError
 from cudafit.model.plan import Alternative, Plan
-from cudafit.model.ranges import exact_version, highest_bound, matches, overlap, version_key
+from cudafit.model.ranges import (
+    exact_version,
+    highest_bound,
+    is_within,
+    matches,
+    overlap,
+    version_key,
+)
 from cudafit.model.requirement import Requirement, parse_requirements
 from cudafit.model.version import Version
 from cudafit.resolve.plan import make_plan, searchable
@@ -61,6 +69,10 @@ def plan_with_dependents(requirements: Requirements, target: Target) -> Plan:
             why = f"Python {USUAL_PYTHON} has wheels of most packages; see --python-version."
             return replace(plan, reasons=(*plan.reasons, why))
     request, reasons, is_sample = [*requirements], [], False
+    for each in asked:
+        if limits := _unstated(each, requirements):
+            request += limits
+            reasons.append(f"{each} can be imported only with {listed(limits)}.")
     releases = {each: releases_of(each, target) for each in asked}
     gaps = [_not_judged(each, requirements) for each in asked if releases[each] is None]
     # A package that caps its framework has the fewest choices, so it goes first.
@@ -99,6 +111,20 @@ def with_what_they_bring(requirements: Requirements, target: Target) -> list[Req
         if own and own[0].is_capped and (chosen := _newest_that_fits(own, request, target)):
             request += (*chosen.needs, Requirement(each.name, f"=={chosen.row.version}"))
     return request
+
+
+def _unstated(pin: Requirement, request: Requirements) -> list[Requirement]:
+    """What every release in a library's range needs of the requested GPU packages."""
+    rows = library_releases(pin.name) if pin.name in libraries() and pin.specifier else ()
+    own = [row for row in rows if overlap(pin.specifier, f">={row.first},<={row.last}")]
+    needs = (need for row in own[-1:] for need in row.needs if need.package in by_package(request))
+    shared = (need for need in needs if all(_has_need(row, need) for row in own))
+    return [Requirement(each.package, each.versions, is_constraint=True) for each in shared]
+
+
+def _has_need(release: LibraryRelease, need: Need) -> bool:
+    own = (each.versions for each in release.needs if each.package == need.package)
+    return any(is_within(versions, need.versions) for versions in own)
 
 
 def _may_bring(requirement: Requirement, target: Target) -> bool:

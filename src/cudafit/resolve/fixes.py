@@ -13,6 +13,7 @@ from cudafit.model.problem import SEVERITIES
 from cudafit.model.report import Finding, Report
 from cudafit.resolve.alternatives import forks
 from cudafit.resolve.installs import is_in_place, joined, with_own_installers
+from cudafit.resolve.libraries_above import with_libraries_kept
 from cudafit.resolve.predict import after_action
 from cudafit.resolve.repair import other_releases, within_all_limits
 
@@ -49,7 +50,8 @@ def _with_proven_fixes(report: Report, finding: Finding) -> Finding:
     env = report.environment
 
     def proven(fixes: Iterable[Fix]) -> list[Fix]:
-        after = ((fix, after_fix(report, fix)) for fix in fixes)
+        whole = (with_libraries_kept(env, fix) for fix in fixes)
+        after = ((fix, after_fix(report, fix)) for fix in whole)
         return [replace(f, predicted=True) for f, new in after if is_fixed(report, finding, new)]
 
     typed = filter(_is_provable, finding.fixes)

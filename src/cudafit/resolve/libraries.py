@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cudafit.catalog.libraries import LibraryRelease, Need, libraries, library_releases
+from cudafit.catalog.libraries import LibraryRelease, libraries, library_releases
 from cudafit.catalog.modules import requirements_by_name, with_requirements
 from cudafit.catalog.specs import spec_of
 from cudafit.catalog.trials import nearest_trials, turns
@@ -101,30 +101,3 @@ def _is_seen_to_leave(pin: Requirement, library: str) -> bool:
     near = nearest_trials(pin.name, newest_allowed(pin.specifier) or "0")
     limits = {str(each.limit) for each in turns() if each.name == library and not each.is_major}
     return bool(near and limits and all(limits.isdisjoint(each.holds) for each in near))
-
-
-def unmet_needs(release: LibraryRelease, versions: Mapping[str, str]) -> list[Need]:
-    return [
-        need
-        for need in release.needs
-        if need.package in versions and not matches(versions[need.package], need.versions)
-    ]
-
-
-def holds_for(need: Need, taken: Taken) -> bool:
-    """A need was read from the last wheel of a minor release, and a patch may have brought it."""
-    every = library_releases(taken.release.name)
-    before = every[every.index(taken.release) + 1 :][:1]
-    earlier = ((n.package, n.versions) for each in before for n in each.needs)
-    return taken.version == taken.release.last or (need.package, need.versions) in earlier
-
-
-def nearest_without(need: Need, taken: Taken, versions: Mapping[str, str]) -> str:
-    """The range of the library's releases that ends or starts at the nearest one that works."""
-    every = library_releases(taken.release.name)
-    at = every.index(taken.release)
-    if need.versions.startswith(">"):
-        older = (r for r in every[at:] if not unmet_needs(r, versions))
-        return next((f"<={each.last}" for each in older), "")
-    newer = (r for r in every[at::-1] if not unmet_needs(r, versions))
-    return next((f">={each.last}" for each in newer), "")

@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from cudafit.catalog.libraries import libraries
 from cudafit.catalog.lookup import CUDA_EXTRA
+from cudafit.catalog.modules import with_requirements
 from cudafit.catalog.nvidia.libraries import library_stem
 from cudafit.catalog.nvidia.wheels import extra_of, wheel_folder
 from cudafit.catalog.specs import family_name, spec_of, specs
 from cudafit.compat.libraries import may_be
+from cudafit.compat.library_needs import nearest_without, newest_in, unmet_needs
 from cudafit.model.action import Download, Setup, SetVariable
 from cudafit.model.ranges import exact_version, intersect, overlap, public
 from cudafit.model.requirement import Requirement, normalised, parse_requirements
@@ -97,7 +100,21 @@ def held_back(
     installed = _installed_names(choices, requirements)
     # Where the user insists on such a release, the plan has a warning about it.
     limits = (each for each in limits if each.name in installed)
-    return [each for each in limits if overlap(each.specifier, asked.get(each.name, ""))]
+    every = (*limits, *_for_libraries(choices, requirements))
+    return [each for each in every if overlap(each.specifier, asked.get(each.name, ""))]
+
+
+def _for_libraries(
+    choices: Sequence[Candidate], requirements: Requirements
+) -> Iterator[Requirement]:
+    """Limits on the libraries whose later releases cannot start beside the chosen packages."""
+    versions = {each.name: public(each.package.version) for each in choices if each.release}
+    brought = with_requirements(each.name for each in requirements if not each.is_constraint)
+    for name in (name for name in libraries() if name in brought):
+        release = newest_in(name, intersect(r.specifier for r in requirements if r.name == name))
+        for need in unmet_needs(release, versions)[:1] if release else ():
+            if release and (limit := nearest_without(need, release, versions)).startswith("<"):
+                yield Requirement(name, limit)
 
 
 def _pins(choice: Candidate, requirements: Requirements, python: Version) -> Iterator[Requirement]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cudafit.api.remedies import (
     applications,
     builds,
+    dependants,
     extensions,
     forks,
     libraries,
@@ -120,6 +121,9 @@ def _finished(env: Environment, finding: Finding) -> Finding:
     if env.is_from_text and finding.layer == "libraries" and fixes and not is_by_hand:
         fixes = (_with_way_to_the_version(case, fixes[0]), *fixes[1:])
     fixes = tuple(applications.with_name_checked(case, each) for each in fixes)
+    if env.is_from_text and finding.code == "package-mismatch":
+        fixes = tuple(dependants.with_dependants(case, each) for each in fixes)
+        fixes = tuple(dependants.without_leftovers(case, each) for each in fixes)
     others = tuple(_finished(env, each) for each in finding.other_causes)
     return replace(finding, fixes=tuple(_to_the_end(env, f) for f in fixes), other_causes=others)
 

@@ -24,7 +24,7 @@ def suited_to_machine(case: Case, fix: Fix) -> Fix:
     if machine.jetson or not machine.gpus:
         return fix
     for command in fix.commands:
-        wanted = _requirements(command)
+        wanted = requirements_in(command)
         framework = next((each for each in wanted if spec_of(each.name).kind == "framework"), None)
         index = _INDEX_FOR_A_CUDA.search(command)
         cuda = Version(".".join(index.groups())) if index else None
@@ -33,7 +33,7 @@ def suited_to_machine(case: Case, fix: Fix) -> Fix:
     return fix
 
 
-def _requirements(command: str) -> list[Requirement]:
+def requirements_in(command: str) -> list[Requirement]:
     arguments = command.partition(" pip install ")[2]
     words = shlex.split(arguments) if "$(" not in arguments else []
     return [*filter(None, (parse_requirement(word) for word in words if "/" not in word))]

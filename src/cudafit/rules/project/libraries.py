@@ -45,10 +45,9 @@ class LibraryNeedsOtherVersion(ProgramProblem, frozen=True):
 
     def describe(self, env: Environment) -> Description:
         own, need = f"{self.name} {self.version}", self.need
-        why = f"uses {need.name} as it is imported, which needs" if need.name else "accepts only"
         facts = [
             *map(asks_for, self.pins),
-            declared(f"{own} {why} {need.package}{need.versions}. Its metadata does not say so."),
+            declared(f"{own} {need.reason}. Its metadata does not say so."),
             declared(f"Source: {self.source}.", detail=True),
         ]
         return Description(

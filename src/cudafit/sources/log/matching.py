@@ -100,9 +100,11 @@ def read_messages(text: Text) -> Messages:
     matches = [_Match(row.message, hit, row.is_paraphrase) for row, hit in real]
     found: dict[object, LogMatch] = {}
     for message, hit, is_said in sorted(_most_specific(matches), key=lambda match: match.hit.start):
-        if (key := (message.name, hit.values())) not in found:
-            before = hit.before(400)
-            passing = bool(_IN_PASSING.search(before + hit[0]) or _AFTER_AN_ATTEMPT.search(before))
+        before = hit.before(400)
+        passing = bool(_IN_PASSING.search(before + hit[0]) or _AFTER_AN_ATTEMPT.search(before))
+        # What is first a warning may come again as the exception that ends the run.
+        if not any((message.name, hit.values(), each) in found for each in (passing, False)):
+            key = message.name, hit.values(), passing
             found[key] = LogMatch(message.name, hit.evidence(), _values(hit), passing, is_said)
     failing = {hit.number: hit for hit in text.find(_ERROR_LINE, 2000) if not _is_a_measure(hit)}
     known = (match.hit for match in matches if match.message.kind != "context")

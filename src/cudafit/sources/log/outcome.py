@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.messages import message_named, run_signs
+from cudafit.catalog.messages import message_named, row_for_raiser, run_signs
 from cudafit.model.evidence import Evidence
 from cudafit.model.log_match import LogMatch
 from cudafit.model.run import Run
@@ -275,6 +275,7 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
     chain = [failure[0], *_chained_to(failure)]
     note = None if own or is_wrapper else blamed(chain[-1], kind != "report")
     is_clear = any(message_named(match.name).kind == "clear" for match in own)
+    is_dated = any(match.name == row_for_raiser("other-release").name for match in own)
     # None of a matched row's causes may hold, and then the exception's kind is all there is.
     spare = None if is_wrapper or is_clear else blamed(chain[-1], False)
     is_of_use = spare and "program-error" not in message_named(spare.name).codes
@@ -298,7 +299,8 @@ def _ended_by(failure: list[Raised], messages: Messages, kind: Kind) -> Messages
 
     def judged(match: LogMatch) -> LogMatch:
         is_kept = match.standing != "open" or match.is_paraphrase or is_part(match)
-        is_aside = is_clear or note or match.in_passing or match.evidence.line in fallbacks
+        is_minor = match.in_passing or match.evidence.line in fallbacks
+        is_aside = is_clear or is_dated or note or is_minor
         return replace(match, standing="aside") if is_aside and not is_kept else match
 
     messages = messages._replace(log_matches=tuple(map(judged, messages.log_matches)))

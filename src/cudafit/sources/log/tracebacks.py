@@ -20,6 +20,7 @@ _EXCEPTION = re.compile(
     r"|error|\w+(?:NotFound|Exceeded|Timeout))|(?:[a-z_]\w*\.){2,}[A-Z][a-z]\w+(?=: ))"
     r"(?:\(\w+\)| \(see above for traceback\)| (?=:))?(?::(?: +|$)(.*))?"
 )
+_START = "Traceback (most recent call last):"
 _CHAINED = ("During handling of the above", "The above exception was the direct", "Original Traceb")
 _HANDLED = re.compile(
     r"Exception ignored|Logging error|Error in atexit|Exception in thread"
@@ -121,6 +122,9 @@ def exceptions_in(text: Text) -> Iterator[Raised]:
         if not frames and not any(sign in line.text for sign in _SIGNS):
             continue
         said = message_of(_without_margin(line.text[:2000], margin)).strip("|`* ")
+        if said.startswith(_START):
+            # A warning may print the stack, which ends in no exception.
+            frames = []
         if said.startswith(_CHAINED):
             is_chained = True
         elif found := _FRAME.search(said):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from cudafit.api.project.drift.found import Drift, doubt
 from cudafit.catalog.libraries import libraries, library_releases, withdrawn
 from cudafit.catalog.specs import family_name
+from cudafit.compat.library_needs import holds_for, nearest_without, release_of, unmet_needs
 from cudafit.model.manifest import Installation
 from cudafit.model.project import Project
 from cudafit.model.ranges import intersect, matches, newest_allowed, public
@@ -13,10 +14,7 @@ from cudafit.model.version import Version
 from cudafit.resolve.libraries import (
     BY_THE_READER,
     Taken,
-    holds_for,
     libraries_as_written,
-    nearest_without,
-    unmet_needs,
 )
 from cudafit.resolve.written import Written
 from cudafit.rules.project.libraries import (
@@ -56,18 +54,13 @@ def of_locked_libraries(project: Project, written: Written) -> Iterator[Drift]:
     taken = {}
     for pin in project.locked_libraries:
         version = pin.specifier.removeprefix("==")
-        own = (r for r in library_releases(pin.name) if _minor(r.first) == _minor(version))
-        if release := next(own, None):
+        if release := release_of(pin.name, version):
             taken[pin.name] = Taken(release, version, (pin,))
     versions = {family_name(p.name): public(p.version) for p in written.environment.packages}
     versions |= {name: each.version for name, each in taken.items()}
     for name in taken:
         if name in project.libraries and libraries()[name].module in project.central_modules:
             yield from _of_import(name, taken, versions, written)
-
-
-def _minor(version: str) -> list[str]:
-    return version.split(".")[:2]
 
 
 def _is_pinned(taken: Taken) -> bool:
@@ -113,10 +106,10 @@ def _of_import(
         other = need.package
         limit = Requirement(other, need.versions)
         stays = other not in taken or (_is_pinned(taken[other]) and not _is_pinned(own))
-        if stays and (nearest := nearest_without(need, own, versions)):
+        if stays and (nearest := nearest_without(need, own.release, versions)):
             limit = Requirement(name, nearest)
         is_open = own.unless or (other in taken and taken[other].unless)
-        if is_open or not holds_for(need, own):
+        if is_open or not holds_for(need, own.release, own.version):
             text = f"{name} {own.release.last} works only with {other}{need.versions}, and a fresh "
             text += f"install may get {name} {own.version} with {other} {versions[other]}."
             yield doubt(text, limit)
