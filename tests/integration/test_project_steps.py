@@ -107,6 +107,47 @@ def test_a_setup_script_cannot_import_the_framework_in_isolation(examine, script
     assert examine(files).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("imported", "more", "is_hidden"),
+    [
+        ("import numpy", {}, True),
+        ("from Cython.Build import cythonize", {}, True),
+        ("import numpy", {"pyproject.toml": '[build-system]\nrequires = ["numpy"]'}, False),
+        ("try:\n  import numpy\nexcept ImportError:\n  pass", {}, False),
+        ("import utils", {"utils.py": ""}, False),
+        ("import os, pkg_resources\nfrom packaging import version", {}, False),
+    ],
+)
+def test_isolation_hides_other_packages_too(examine, imported, more, is_hidden):
+    script = f"{imported}\nimport setuptools\nsetuptools.setup(install_requires=['torch'])\n"
+    script += "def kernels():\n  return CUDAExtension('demo', ['demo.cu'])\n"
+    files = {"setup.py": script, "demo.cu": "__global__ void add() {}\n", **more}
+    findings = examine(files | {"README.md": "```\npip install .\n```\n"}).findings
+    assert any("from the build" in each.summary for each in findings) == is_hidden
+
+
+@pytest.mark.parametrize(
+    ("name", "pins", "verdict"),
+    [
+        ("wikitext", "", "unknown"),
+        ("wikitext", "transformers<5", "fits"),
+        ("Salesforce/wikitext", "", "fits"),
+        ("json", "", "fits"),
+    ],
+)
+def test_a_data_set_needs_its_owner_with_todays_hub(examine, name, pins, verdict):
+    code = f"import torch\nfrom datasets import load_dataset\nload_dataset('{name}')\n"
+    files = {"requirements.txt": f"torch\ndatasets\n{pins}\n", "train.py": code}
+    assert examine(files).verdict == verdict
+
+
+def test_a_readmes_lines_for_rocm_are_passed_over(examine):
+    rocm = "# ROCm installs\npip install torch --index-url https://download.pytorch.org/whl/rocm7.2"
+    readme = f"## Install\n```\npip install -r requirements.txt\n\n{rocm}\n```\n"
+    files = {"requirements.txt": "torch\n", "README.md": readme, "train.py": "import torch\n"}
+    assert examine(files).verdict == "fits"
+
+
 @pytest.mark.parametrize(("script", "verdict"), [("train.py", "unknown"), ("plot.py", "fits")])
 def test_a_pin_that_fails_counts_if_the_main_program_imports_it(examine, script, verdict):
     files = {

@@ -120,7 +120,7 @@ class BuildLine(Struct, frozen=True, kw_only=True):
     extras: str = ""
     variables: tuple[tuple[str, str], ...] = ()
     needs_framework: str | None = None
-    """The framework that the build imports, and that pip's isolated build would lack."""
+    """The framework, or other package, that the build imports, and that pip's isolation hides."""
     always_needs_it: bool = False
     """That import is under no condition."""
     started_in: str | None = None

@@ -11,9 +11,12 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from cudafit.catalog.modules import distributions_of, is_standard, with_requirements
 from cudafit.catalog.specs import frameworks
 from cudafit.model.evidence import Location
 from cudafit.model.project import BuildLine
+from cudafit.model.requirement import parse_requirements
+from cudafit.sources.project.manifests.listing import build_system_requires
 from cudafit.sources.project.statements import blanked
 from cudafit.sources.project.switches import ON_WORDS
 from cudafit.sources.project.tree import Tree
@@ -28,6 +31,7 @@ _FOR_ANOTHER_SYSTEM = re.compile(
     r"(?i)(?<![a-z])(?:win(?:dows)?|mingw|msvc|mac(?:os)?|osx|darwin|android|ios"
     r"|rocm|hip|amd(?!64)|sycl|opencl|metal)(?![a-z])"
 )
+_IN_EVERY_BUILD = {"setuptools", "wheel", "packaging"}
 _SWITCH_WORDS = {*ON_WORDS, "0", "off", "no", "false", "release"}
 _LONGEST_LINE, _MOST_COMMANDS = 500, 500
 
@@ -170,4 +174,13 @@ def _with_needs(tree: Tree, line: BuildLine, text: str) -> BuildLine:
         if re.search(rf"(?m)^[ \t]*(?:import|from)\s+{name}\b", code) and not is_given:
             is_at_top = bool(re.search(rf"(?m)^(?:import|from)\s+{name}\b", code))
             return replace(line, needs_framework=spec.name, always_needs_it=is_at_top)
+    # Any other package is hidden too. An import under a condition may well have a fallback.
+    given = {each.name for each in parse_requirements(tuple(build_system_requires(settings)))}
+    there = with_requirements(given).keys() | _IN_EVERY_BUILD
+    for module in re.findall(r"(?m)^(?:import|from)\s+(\w+)", code):
+        own = tree.full(_joined(posixpath.dirname(line.builder), module))
+        is_own = tree.host.is_folder(own) or tree.host.is_file(f"{own}.py")
+        names = () if is_standard(module) or is_own else distributions_of(module)
+        if names and there.isdisjoint(names):
+            return replace(line, needs_framework=names[0], always_needs_it=True)
     return line

@@ -38,6 +38,7 @@ _FOR_SOME_GPUS = re.compile(
     r"(?i)\b(?:for|if you(?:'re| are)? (?:have|use|using|on)) (?:\w+ ){0,3}(?:blackwell|rtx.?50)"
 )
 _OPTIONAL = re.compile(r"(?i)\s*#+\W*optional\b(?!.*(?:env|conda|gpu|cuda))")
+_FOR_OTHERS = re.compile(r"(?i)\s*#+\W*(?:for )?(?:rocm|amd|xpu|ascend)\b(?!.*(?:cuda|nvidia))")
 _TESTED = re.compile(r"(?i)\b(?:tested|developed) (?:\w+ ){0,3}(?:on|with|under|using|in|for)\b")
 _ITEM = re.compile(r"\s*(?:[-*+] |\d+\. |$)")
 _NEAR = 100
@@ -85,7 +86,7 @@ def readme_commands(path: str, text: str) -> list[Command]:
             is_for_some = bool(_FOR_SOME_GPUS.search(line))
         if not is_fenced or not line.strip() or line.lstrip().startswith("#"):
             # A comment in a block of commands heads those below it.
-            is_optional = is_fenced and bool(_OPTIONAL.match(line))
+            is_optional = is_fenced and bool(_OPTIONAL.match(line) or _FOR_OTHERS.match(line))
         if is_optional:
             continue
         is_wanted = bool(_ABOUT_NEEDS.search(heading) or re.search(r"(?i)start|\bgpu\b", heading))

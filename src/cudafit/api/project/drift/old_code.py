@@ -63,7 +63,10 @@ def of_old_code(project: Project, fresh: FreshInstall, limited: Collection[str])
 
 def _still_works(call: ApiUse, fresh: FreshInstall) -> bool:
     own = (p for p in fresh.environment.packages if family_name(p.name) == call.package)
-    return bool(call.versions) and any(matches(public(p.version), call.versions) for p in own)
+    versions = [public(package.version) for package in own]
+    if call.package in libraries():
+        versions += filter(None, [fresh.highest(call.package)])
+    return bool(call.versions) and any(matches(each, call.versions) for each in versions)
 
 
 def _is_taken(turn: Turn, fresh: FreshInstall) -> bool:
