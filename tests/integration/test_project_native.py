@@ -78,6 +78,18 @@ def test_nvccs_default_needs_a_driver_that_reads_its_ptx(examine, files, monkeyp
     assert examine(KERNEL | files, **old).verdict == "fits"
 
 
+def test_a_program_without_kernels_needs_no_architecture(examine):
+    files = {"train.py": "", "main.cu": "int main() { cudaMemcpy(); }\n", "Makefile": RECIPE}
+    assert examine(files, driver="535.183.01", cuda=Version("12.4")).verdict == "fits"
+
+
+@pytest.mark.parametrize(("driver", "verdict"), [("535.183.01", "unknown"), ("570.133.07", "fits")])
+def test_a_setup_script_that_starts_nvcc_may_get_the_default(examine, driver, verdict):
+    script = "compiler.set_executable('compiler_so', 'nvcc')\nsetup(sources=['main.cu'])\n"
+    report = examine(KERNEL | {"setup.py": script}, driver=driver, cuda=Version("12.4"))
+    assert report.verdict == verdict
+
+
 @pytest.mark.parametrize("flags", ["-arch=native", "$(GENCODE)"])
 def test_a_build_that_may_choose_its_target_does_not_get_the_default(examine, flags):
     files = KERNEL | {"Makefile": f"FLAGS = {flags}\n{RECIPE}"}

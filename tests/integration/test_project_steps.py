@@ -141,6 +141,20 @@ def test_a_data_set_needs_its_owner_with_todays_hub(examine, name, pins, verdict
     assert examine(files).verdict == verdict
 
 
+def test_a_part_that_the_metadata_lists_does_not_undo_the_readmes_extra(examine):
+    steps = "### {}\n```\npip install 'jax[{}]'\npip install .\n```\n"
+    readme = "## Install\n" + steps.format("CPU-only", "cpu") + steps.format("GPU", "cuda12")
+    script = "import setuptools\nsetuptools.setup(name='a', install_requires=['jax', 'jaxlib'])\n"
+    files = {"setup.py": script, "README.md": readme, "train.py": "import jax\n"}
+    assert examine(files).verdict == "fits"
+
+
+def test_code_for_an_older_framework_that_nothing_installs_earns_no_fits(examine):
+    code = "import tensorflow as tf\ntf.placeholder(tf.float32)\n"
+    files = {"requirements.txt": "python-dateutil\n", "train.py": code}
+    assert examine(files, "V100", driver="535.183.01", cuda=Version("12.4")).verdict == "unknown"
+
+
 def test_a_readmes_lines_for_rocm_are_passed_over(examine):
     rocm = "# ROCm installs\npip install torch --index-url https://download.pytorch.org/whl/rocm7.2"
     readme = f"## Install\n```\npip install -r requirements.txt\n\n{rocm}\n```\n"

@@ -16,7 +16,7 @@ from cudafit.compat.gpus import capabilities
 from cudafit.compat.toolkit import base_framework, toolkit_to_use
 from cudafit.evaluate import evaluate, fault_of
 from cudafit.model.environment import Environment, Python
-from cudafit.model.evidence import Evidence, Gap
+from cudafit.model.evidence import Evidence, Gap, Location
 from cudafit.model.machine import MachineOverrides
 from cudafit.model.manifest import MACHINE, Choice, Installation
 from cudafit.model.package import Build, Package
@@ -29,6 +29,7 @@ from cudafit.model.requirement import Requirement
 from cudafit.resolve.request import Target, applicable, by_package
 from cudafit.rules.phrases import listed
 from cudafit.rules.project.code import code_problems, unmet
+from cudafit.rules.project.default_target import default_target_problems
 from cudafit.rules.project.imports import unlisted_imports
 from cudafit.rules.project.pins import (
     InstalledDoesNotFit,
@@ -241,6 +242,12 @@ def _with_own_code(env: Environment) -> Environment:
 def _build_gaps(env: Environment, own: Project, has_toolkit: bool) -> Iterator[Gap]:
     if own.compiles and env.machine.tools is None:
         yield Gap(nvcc_not_known(own), "toolkit", None, not has_toolkit)
+    is_unseen = own.compiles and not (own.flag_groups or own.default_target or own.frameworks)
+    if is_unseen and (script := next((p for p in own.builders if p == "setup.py"), None)):
+        supposed = replace(own, default_target=Location(script, None, ""))
+        if any(default_target_problems(env, supposed)):
+            text = f"{script} is not seen to name a GPU architecture, and nvcc's default one would "
+            yield Gap(f"{text}not run here.", "program")
     for group in own.flag_groups:
         if group.computed and group.role == "main" and not (group.flags or group.framework):
             text = f"{group} computes its architectures at build time, so they were not checked."

@@ -156,12 +156,12 @@ def _left_to_the_reader(
     described = (each.requirement for each in listed_there if family_name(each.name) == name)
     own = next(described, Requirement(name, origin=Location(way.path, None, name)))
     plain = _judged(env, project, way, Choice((*listed_there, Dependency(own))), target)
-    if plain.passes:
+    # Code for an older release sends the reader elsewhere too, and what was not read may bring one.
+    is_for_older = unmet(project, name, plain.written.version(name) or "0")
+    if plain.passes and not (is_for_older and plain.written.version(name)):
         return [*_of_known_faults(project, plain.written)]
     unfit = (each for each in plain.problems if isinstance(each, WrittenBuildDoesNotFit))
     first = next((p for p in unfit if p.severity == "error" and p.problem.subject == name), None)
-    # Code for an older release sends the reader elsewhere too, and what was not read may bring one.
-    is_for_older = unmet(project, name, plain.written.version(name) or "0")
     # The framework that the project does install may be the one that it runs on.
     has_another = len(project.frameworks) > 1
     if first and not (project.guides_to_framework or is_for_older or has_another or way.doubts):

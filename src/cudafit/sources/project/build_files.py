@@ -11,7 +11,7 @@ from cudafit.model.evidence import Location
 from cudafit.model.project import ArchFlagGroup, BuildLine, NvccSearch, Project, Switch
 from cudafit.sources.project.build_lines import read_build_lines
 from cudafit.sources.project.builds import Settings, read_settings
-from cudafit.sources.project.defaults import default_target, required_packages
+from cudafit.sources.project.defaults import default_target, has_device_code, required_packages
 from cudafit.sources.project.flags import is_too_much
 from cudafit.sources.project.headers import Headers
 from cudafit.sources.project.includes import Unit
@@ -134,7 +134,7 @@ class BuildFiles:
             flag_groups=tuple(flag_groups),
             typed_build=by_readme.line if by_readme else None,
             is_built_plainly=plain is not None,
-            default_target=default,
+            default_target=default if default and has_device_code(tree) else None,
             required_packages=tuple(required_packages(unit)) if unit else (),
             unbuilt_kernel=None if compiles else next(iter(tree.of("cuda")), None),
             named=tuple(dict.fromkeys(settings.named)),

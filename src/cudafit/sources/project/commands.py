@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cudafit.catalog.specs import family_name
+from cudafit.catalog.specs import family_name, spec_of
 from cudafit.model.evidence import Location
 from cudafit.model.manifest import Dependency, Installer, Manifest
 from cudafit.model.ranges import exact_version, intersect, overlap
@@ -178,5 +178,7 @@ def _stays(earlier: Dependency, later: Dependency) -> bool:
     if earlier.origin == "described" and not exact_version(wanted.specifier):
         return overlap(own.specifier, wanted.specifier)
     moves = exact_version(wanted.specifier) and "==" not in own.specifier
-    adds = set(wanted.extras) - set(own.extras) or wanted.name != own.name
+    # The extra that brought a framework's GPU code has brought its other parts too.
+    is_there = own.extras and spec_of(wanted.name).parts and not wanted.specifier
+    adds = set(wanted.extras) - set(own.extras) or (wanted.name != own.name and not is_there)
     return overlap(own.specifier, wanted.specifier) and not (moves or adds)

@@ -22,6 +22,7 @@ _STATED = re.compile(
 _INSTALLS = re.compile(r"pip|conda|mamba|uv |poetry|pdm|pixi|docker|podman|setup\.py")
 _NOT_FOR_USERS = re.compile(
     r"(?i)contribut|develop(?!.*(?:deploy|train|infer))|troubleshoot|faq|macos|\bamd\b|rocm|\btpu"
+    r"|# cpu.only(?!.*(?:gpu|cuda))"
 )
 _CLONE = re.compile(r"git clone .*?((?:https?://|git@)\S+?/([\w.-]+?))(?:\.git|/)?(?![\w./-])")
 _INSTALL_STEP = re.compile(r"(?:pip3?|conda) install|conda (?:env )?create")
